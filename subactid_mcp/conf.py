@@ -1,0 +1,186 @@
+"""The `SUBACTID_MCP` setting, checked once and frozen."""
+
+import difflib
+import functools
+import ipaddress
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+from django.utils.module_loading import import_string
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+# Compared by identity: whatever is cached for one configuration is keyed on the object.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Config:
+    issuer: str
+    audience: str
+    realm: str
+    allow_insecure_http: bool = False
+    require_actor: bool = True
+    max_delegation_depth: int = 1
+    clock_skew_seconds: int = 60
+    timeout_ms: int = 10_000
+    log: Callable[[dict[str, Any]], object] | None = None
+    allowed_origins: frozenset[str] = frozenset()
+    resource_url: str | None = None
+    database: str = "default"
+    max_body_bytes: int = 4 * 1024 * 1024
+    max_json_depth: int = 64
+    max_batch_length: int = 50
+
+
+class InvalidSettings(ImproperlyConfigured):
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__(" ".join(problems))
+        self.problems = problems
+
+
+def origin_of(url: str) -> str:
+    """Return the scheme, host and port of an http(s) URL, spelt as a browser would."""
+    parts = _split_url(url)
+    host = parts.hostname or ""
+    host = f"[{host}]" if ":" in host else host
+    port = "" if parts.port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
+    return f"{parts.scheme}://{host}{port}"
+
+
+def _split_url(value: object) -> SplitResult:
+    text = _text(value)
+    parts = urlsplit(text)
+    if parts.scheme not in _DEFAULT_PORTS or not parts.hostname:
+        raise ValueError("must be an absolute http or https URL")
+    if "@" in parts.netloc:
+        raise ValueError("must have no user or password")
+    if not text.isascii() or not text.isprintable() or " " in text or "\\" in text:
+        raise ValueError("must be ASCII, with no spaces or backslashes")
+    return parts
+
+
+def normalise_url(value: Any) -> str:
+    """Lower the host's case, and drop a default port and trailing slashes."""
+    path = _split_url(value).path
+    if "?" in value or "#" in value:
+        raise ValueError("must have no query or fragment")
+    return origin_of(value) + path.rstrip("/")
+
+
+def _origins(value: object) -> frozenset[str]:
+    if not isinstance(value, list | tuple | set | frozenset):
+        raise ValueError('must be a list of origins, such as ["https://app.example"]')
+    for entry in value:
+        if "*" in str(entry) or normalise_url(entry) != origin_of(entry):
+            raise ValueError(f"must hold exact origins, with no path or wildcard, not {entry!r}")
+    return frozenset(map(origin_of, value))
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError("must be a non-empty string")
+    if value != value.strip():
+        raise ValueError("must not start or end with white space")
+    return value
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"must be True or False, not {value!r}")
+    return value
+
+
+def _whole_number(least: int, most: int | None = None) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        if type(value) is not int or value < least or (most is not None and value > most):
+            bounds = f"{least} or more" if most is None else f"from {least} to {most}"
+            raise ValueError(f"must be a whole number, {bounds}, not {value!r}")
+        return value
+
+    return parse
+
+
+def _callable(value: object) -> object:
+    try:
+        found = import_string(value) if isinstance(value, str) else value
+    except ImportError as error:
+        raise ValueError(f"could not be imported: {error}") from error
+    if not callable(found):
+        raise ValueError("must be a callable, or the dotted path of one")
+    return found
+
+
+def _database_alias(value: object) -> str:
+    if (alias := _text(value)) not in settings.DATABASES:
+        raise ValueError(f"must be an alias in DATABASES, not {value!r}")
+    return alias
+
+
+_PARSERS: Mapping[str, Callable[[Any], Any]] = {
+    "ISSUER": normalise_url,
+    "AUDIENCE": _text,
+    "REALM": _text,
+    "ALLOW_INSECURE_HTTP": _flag,
+    "REQUIRE_ACTOR": _flag,
+    "MAX_DELEGATION_DEPTH": _whole_number(1),
+    "CLOCK_SKEW_SECONDS": _whole_number(0, 300),
+    "TIMEOUT_MS": _whole_number(1, 3_600_000),
+    "LOG": _callable,
+    "ALLOWED_ORIGINS": _origins,
+    "RESOURCE_URL": normalise_url,
+    "DATABASE": _database_alias,
+    "MAX_BODY_BYTES": _whole_number(1),
+    "MAX_JSON_DEPTH": _whole_number(8, 200),
+    "MAX_BATCH_LENGTH": _whole_number(1),
+}
+_REQUIRED = ("ISSUER", "AUDIENCE")
+_NONE_MEANS_DEFAULT = ("REALM", "LOG", "RESOURCE_URL")
+
+
+def _is_safe_transport(url: str) -> bool:
+    parts = urlsplit(url)
+    if parts.scheme == "https" or parts.hostname == "localhost":
+        return True
+    try:
+        return ipaddress.ip_address(parts.hostname or "").is_loopback
+    except ValueError:
+        return False
+
+
+def parse_config(options: object) -> Config:
+    """Raise `InvalidSettings` with every problem at once, each naming its key."""
+    if not isinstance(options, Mapping):
+        raise InvalidSettings(["SUBACTID_MCP must be a dict with ISSUER and AUDIENCE."])
+    problems = {key: "is required" for key in _REQUIRED if key not in options}
+    values: dict[str, Any] = {}
+    for key, value in options.items():
+        if key not in _PARSERS:
+            close = difflib.get_close_matches(str(key).upper(), _PARSERS, n=1)
+            problems[key] = "is not a setting" + (f" (did you mean {close[0]}?)" if close else "")
+        elif value is not None or key not in _NONE_MEANS_DEFAULT:
+            try:
+                values[key.lower()] = _PARSERS[key](value)
+            except ValueError as error:
+                problems[key] = str(error)
+    issuer = values.get("issuer")
+    if issuer and not values.get("allow_insecure_http") and not _is_safe_transport(issuer):
+        problems["ISSUER"] = "must use https, unless it is on loopback or ALLOW_INSECURE_HTTP is on"
+    if problems:
+        raise InvalidSettings([f"SUBACTID_MCP[{key!r}] {text}." for key, text in problems.items()])
+    return Config(**{"realm": values["audience"], **values})
+
+
+@functools.cache
+def get_config() -> Config:
+    return parse_config(getattr(settings, "SUBACTID_MCP", None))
+
+
+@receiver(setting_changed)
+def _forget_config(*, setting: str, **kwargs: object) -> None:
+    if setting == "SUBACTID_MCP":
+        get_config.cache_clear()
