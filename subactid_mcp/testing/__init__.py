@@ -1,0 +1,14 @@
+"""Test guarded tools with really signed tokens. No production path imports this package."""
+
+from subactid_mcp.testing.client import Client, Result
+from subactid_mcp.testing.control_plane import ControlPlane
+
+__all__ = ["Client", "ControlPlane", "Result", "allow"]
+
+
+def allow(name: str, *scopes: str, high_risk: bool = False) -> None:
+    """Put a tool on the allowlist, for tokens that hold all of `scopes`."""
+    # Imported late: models need Django set up, and `ControlPlane.start()` does not.
+    from subactid_mcp.policy import changes
+
+    changes.allow(name, scopes, high_risk=high_risk, by="test")

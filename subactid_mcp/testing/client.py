@@ -1,0 +1,110 @@
+"""A small MCP client that goes through Django's test client, and so the whole guard."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django import test
+from django.urls import reverse
+
+_FIRST_MODERN_VERSION = "2026-07-28"
+
+
+@dataclass(frozen=True)
+class Result:
+    """One answer. `response` is Django's; `body` is its JSON, or `None` if it has no body."""
+
+    status: int
+    body: Any
+    response: Any
+
+    @property
+    def is_error(self) -> bool:
+        """Whether the request was refused or failed, at any level."""
+        return self.status >= 400 or "error" in self._body or bool(self._result.get("isError"))
+
+    @property
+    def reason(self) -> str | None:
+        """Why the guard refused, if it did."""
+        meta = self._result.get("_meta", {})
+        reason: str | None = self._body.get("reason", meta.get("subactid/reason"))
+        return reason
+
+    @property
+    def text(self) -> str:
+        """What the agent reads: the result's text, or the description of the error."""
+        if "error" in self._body:
+            error = self._body["error"]
+            if isinstance(error, dict):
+                return str(error["message"])
+            return str(self._body.get("error_description", error))
+        blocks = self._result.get("content", [])
+        return "\n".join(block["text"] for block in blocks if block["type"] == "text")
+
+    @property
+    def data(self) -> Any:
+        """The structured result, without the wrapper that a value other than an object gets."""
+        data = self._result.get("structuredContent")
+        return data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+
+    @property
+    def _body(self) -> dict[str, Any]:
+        return self.body or {}
+
+    @property
+    def _result(self) -> dict[str, Any]:
+        return self._body.get("result") or {}
+
+
+class Client:
+    """Calls the endpoint with `token`, or with no `Authorization` header if that is `None`."""
+
+    def __init__(
+        self, token: str | None, path: str | None = None, version: str = _FIRST_MODERN_VERSION
+    ) -> None:
+        self.token = token
+        self.path = path or reverse("subactid_mcp:endpoint")
+        self.version = version
+        self._http = test.Client(enforce_csrf_checks=True)
+        self._ids = itertools.count(1)
+
+    def call(self, name: str, /, **arguments: Any) -> Result:
+        return self.request("tools/call", {"name": name, "arguments": arguments})
+
+    def tools(self) -> list[str]:
+        """The names of the tools that this token may call."""
+        result = self.request("tools/list")
+        if result.is_error:
+            # An empty list here would let `assert "x" not in client.tools()` pass by accident.
+            raise AssertionError(f"tools/list failed with HTTP {result.status}: {result.body}")
+        return [tool["name"] for tool in result.body["result"]["tools"]]
+
+    def request(self, method: str, params: Mapping[str, Any] | None = None) -> Result:
+        params = dict(params or {})
+        headers = {
+            "Accept": "application/json, text/event-stream",
+            "MCP-Protocol-Version": self.version,
+        }
+        if self.token is not None:
+            headers["Authorization"] = f"Bearer {self.token}"
+        if self.version >= _FIRST_MODERN_VERSION:
+            headers |= _mirrored_headers(method, params)
+            params["_meta"] = {
+                "io.modelcontextprotocol/protocolVersion": self.version,
+                "io.modelcontextprotocol/clientCapabilities": {},
+                **params.get("_meta", {}),
+            }
+        message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
+        response = self._http.post(self.path, message, "application/json", headers=headers)
+        return Result(response.status_code, response.json() if response.content else None, response)
+
+
+def _mirrored_headers(method: str, params: Mapping[str, Any]) -> dict[str, str]:
+    # Imported late: the SDK is slow to load, and a control plane alone does not need it.
+    from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value
+
+    headers = {"Mcp-Method": method}
+    if isinstance(name := params.get(NAME_BEARING_METHODS.get(method, "")), str):
+        headers["Mcp-Name"] = encode_header_value(name)
+    return headers
