@@ -1,0 +1,81 @@
+"""The checks on the claims of a token whose signature has verified, in the order of refusal."""
+
+import sys
+from collections.abc import Mapping
+from time import time
+from typing import Any, TypeGuard
+
+from subactid_mcp.conf import Config
+from subactid_mcp.refusals import Refusal
+from subactid_mcp.tokens.caller import Actor, Caller
+
+_AGENT_PREFIX = "agent:"
+
+
+def caller_from(claims: dict[str, Any], config: Config) -> Caller:
+    if claims.get("iss") != config.issuer:
+        raise Refusal("wrong_issuer", claims=claims)
+    audience = claims.get("aud")
+    if config.audience not in (audience if isinstance(audience, list) else [audience]):
+        raise Refusal("wrong_audience", claims=claims)
+    _check_lifetime(claims, config)
+    if not (sub := _text(claims.get("sub"))):
+        raise Refusal("no_subject", claims=claims)
+    if sub.lower().startswith(_AGENT_PREFIX):
+        raise Refusal("subject_is_agent", claims=claims)
+    if not (jti := _text(claims.get("jti"))):
+        raise Refusal("malformed_token", "The token has no jti.", claims=claims)
+    actor = _actor(claims)
+    if actor is None and config.require_actor:
+        raise Refusal("no_actor", claims=claims)
+    if actor is not None and actor.depth > config.max_delegation_depth:
+        raise Refusal("delegation_too_deep", claims=claims)
+
+    scopes = frozenset((_text(claims.get("scope")) or "").split(" ")) - {""}
+    task = claims.get("task")
+    task_id = _text(task.get("id")) if isinstance(task, dict) else None
+    try:
+        return Caller(sub, actor, scopes, task_id, jti, claims)
+    except RecursionError:
+        raise Refusal("malformed_token", "The claims nest too deeply.", claims=claims) from None
+
+
+def check_unexpired(claims: Mapping[str, Any], config: Config) -> None:
+    if claims["exp"] + config.clock_skew_seconds <= time():
+        raise Refusal("expired", claims=claims)
+
+
+def _check_lifetime(claims: Mapping[str, Any], config: Config) -> None:
+    if not _is_number(claims.get("exp")):
+        raise Refusal("expired", "The token has no usable expiry (exp).", claims=claims)
+    check_unexpired(claims, config)
+    latest = time() + config.clock_skew_seconds
+    for name in ("nbf", "iat"):
+        if name in claims and not (_is_number(claims[name]) and claims[name] <= latest):
+            raise Refusal("not_yet_valid", claims=claims)
+
+
+def _actor(claims: Mapping[str, Any]) -> Actor | None:
+    malformed = "The token's act must name agents, with depths that count down to 1."
+    chain = []
+    link = claims
+    while "act" in link:
+        if not isinstance(link := link["act"], dict):
+            raise Refusal("malformed_token", malformed, claims=claims)
+        chain.append(link)
+    actor = None
+    for depth, link in enumerate(reversed(chain), start=1):
+        sub, stated = _text(link.get("sub")) or "", link.get("depth")
+        if not sub.startswith(_AGENT_PREFIX) or not _is_number(stated) or stated != depth:
+            raise Refusal("malformed_token", malformed, claims=claims)
+        actor = Actor(sub, depth, _text(link.get("instance")), actor)
+    return actor
+
+
+def _is_number(value: Any) -> TypeGuard[float]:
+    """False for a bool, NaN, an infinity, and an integer that no float can hold."""
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None

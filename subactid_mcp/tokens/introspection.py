@@ -1,0 +1,48 @@
+"""Asks the control plane whether a token is still good. No answer is kept or shared."""
+
+import re
+from typing import Any
+
+from subactid_mcp.refusals import Refusal
+from subactid_mcp.tokens.caller import Caller
+from subactid_mcp.tokens.discovery import Discovery
+from subactid_mcp.tokens.http import JsonClient, Unavailable
+from subactid_mcp.tokens.outages import OutageLog
+
+_LONGEST_REVOCATION_REASON = 64
+
+
+class Introspector:
+    def __init__(self, discovery: Discovery, client: JsonClient) -> None:
+        self._discovery = discovery
+        self._client = client
+        self._outages = OutageLog("A token could not be introspected")
+
+    def check_active(self, token: str, caller: Caller) -> None:
+        try:
+            answer = self.ask(token)
+        except Unavailable as error:
+            self._outages.report(error)
+            raise Refusal(
+                "introspection_unavailable", claims=caller.claims, retry_after=error.retry_after
+            ) from None
+        if (
+            answer.get("active") is not True
+            or answer.get("sub", caller.sub) != caller.sub
+            or answer.get("jti", caller.jti) != caller.jti
+        ):
+            raise Refusal("not_active", _describe_revocation(answer), claims=caller.claims)
+
+    def ask(self, token: str) -> dict[str, Any]:
+        if (url := self._discovery.endpoints().introspection) is None:
+            raise Unavailable("discovery names no introspection_endpoint")
+        return self._client.request("POST", url, {"token": token}).document
+
+
+def _describe_revocation(answer: dict[str, Any]) -> str | None:
+    """The reason ends up in a header and before a model, so it is cut down to one short word."""
+    reason = answer.get("revocation_reason")
+    if not isinstance(reason, str) or not reason:
+        return None
+    cleaned = re.sub(r"[^A-Za-z0-9_.:-]", "_", reason[:_LONGEST_REVOCATION_REASON])
+    return f"The token was revoked ({cleaned})."

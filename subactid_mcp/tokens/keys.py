@@ -1,0 +1,124 @@
+"""The issuer's published keys: kept, refreshed by one thread at a time, and outliving an outage."""
+
+import math
+import re
+import threading
+from collections.abc import Mapping
+from time import monotonic
+from typing import NamedTuple
+
+from jwt import PyJWK
+
+from subactid_mcp.refusals import Refusal
+from subactid_mcp.tokens.discovery import Discovery
+from subactid_mcp.tokens.http import JsonClient, Unavailable
+from subactid_mcp.tokens.outages import OutageLog
+from subactid_mcp.tokens.signature import signing_key
+
+# All in seconds.
+_SHORTEST_LIFE, _USUAL_LIFE, _LONGEST_LIFE = 30, 300, 3600
+_STALE_GRACE = 3600
+_REFETCH_PAUSE = 30
+_PAUSE_WITHOUT_KEYS = 1
+# With no keys every call is refused, so after a blip the next request may try again at once.
+_FAILURES_BEFORE_PAUSING = 3
+
+
+class Published(NamedTuple):
+    keys: Mapping[str, PyJWK]
+    due_at: float
+
+    def is_usable(self) -> bool:
+        return monotonic() < self.due_at + _STALE_GRACE
+
+
+def fetch_keys(client: JsonClient, url: str) -> Published:
+    document, headers = client.request("GET", url)
+    listed = document.get("keys")
+    keys: dict[str, PyJWK] = {}
+    for jwk in listed if isinstance(listed, list) else []:
+        if isinstance(jwk, dict) and isinstance(jwk.get("kid"), str) and (key := signing_key(jwk)):
+            keys.setdefault(jwk["kid"], key)
+    if not keys:
+        raise Unavailable(f"GET {url}: the set holds no public P-256 signing key with a kid")
+    return Published(keys, monotonic() + _life(headers.get("Cache-Control", "")))
+
+
+def _life(cache_control: str) -> float:
+    directives = [directive.strip() for directive in cache_control.lower().split(",")]
+    if "no-cache" in directives or "no-store" in directives:
+        return _SHORTEST_LIFE
+    for directive in directives:
+        if match := re.fullmatch(r'max-age="?([0-9]+)"?', directive):
+            return min(max(float(match[1]), _SHORTEST_LIFE), _LONGEST_LIFE)
+    return _USUAL_LIFE
+
+
+class KeySet:
+    def __init__(self, discovery: Discovery, client: JsonClient) -> None:
+        self._discovery = discovery
+        self._client = client
+        self._outages = OutageLog("The control plane's keys could not be fetched")
+        # Replaced whole, so that readers need no lock.
+        self._published = Published({}, -math.inf)
+        # Guards the decision to fetch, and is never held during a fetch.
+        self._lock = threading.Lock()
+        self._fetching: threading.Event | None = None
+        self._failures = 0
+        self._failed_at = -math.inf
+        self._retry_after: str | None = None
+        self._sought_unknown_at = -math.inf
+
+    def get(self, kid: str) -> PyJWK:
+        keys, due_at = self._published
+        if kid in keys and monotonic() < due_at:
+            return keys[kid]
+        self._refresh_for(kid)
+        published = self._published
+        if not published.is_usable():
+            raise Refusal("keys_unavailable", retry_after=self._retry_after)
+        if kid not in published.keys:
+            raise Refusal("unknown_key")
+        return published.keys[kid]
+
+    def _refresh_for(self, kid: str) -> None:
+        with self._lock:
+            known = kid in self._published.keys and self._published.is_usable()
+            under_way = self._fetching
+            if under_way is None:
+                if not self._may_fetch(known):
+                    return
+                finished = self._fetching = threading.Event()
+        if under_way is not None:
+            if not known:
+                under_way.wait()
+            return
+        try:
+            self._fetch(kid)
+        finally:
+            self._fetching = None
+            finished.set()
+
+    def _may_fetch(self, known: bool) -> bool:
+        """Anyone can send a kid, so no answer here lets requests cause a fetch each."""
+        now = monotonic()
+        since_failure = now - self._failed_at
+        if not self._published.is_usable():
+            return self._failures < _FAILURES_BEFORE_PAUSING or since_failure >= _PAUSE_WITHOUT_KEYS
+        if now >= self._published.due_at and since_failure >= _REFETCH_PAUSE:
+            return True
+        return not known and now - self._sought_unknown_at >= _REFETCH_PAUSE
+
+    def _fetch(self, kid: str) -> None:
+        before = self._published
+        try:
+            self._published = fetch_keys(self._client, self._discovery.endpoints().keys)
+        except Unavailable as error:
+            self._failures += 1
+            self._failed_at, self._retry_after = monotonic(), error.retry_after
+            self._outages.report(error)
+        else:
+            self._failures, self._failed_at, self._retry_after = 0, -math.inf, None
+        # A first fetch that finds its key starts no pause: a rotation just after it is still seen.
+        if any(each.is_usable() and kid not in each.keys for each in (before, self._published)):
+            self._sought_unknown_at = monotonic()

@@ -1,0 +1,86 @@
+"""The one place that turns a token into a `Caller`."""
+
+import os
+import threading
+from collections import OrderedDict
+from typing import NamedTuple
+
+from jwt import PyJWK
+
+from subactid_mcp.conf import Config, get_config
+from subactid_mcp.tokens import claims, signature
+from subactid_mcp.tokens.caller import Caller
+from subactid_mcp.tokens.discovery import Discovery
+from subactid_mcp.tokens.http import JsonClient
+from subactid_mcp.tokens.introspection import Introspector
+from subactid_mcp.tokens.keys import KeySet
+
+MAX_REMEMBERED_TOKENS = 4096
+
+
+class _Verified(NamedTuple):
+    kid: str
+    key: PyJWK
+    caller: Caller
+
+
+class Verifier:
+    """Every check raises `Refusal`, with `claims` set only if the signature verified."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        client = JsonClient(config.issuer, config.timeout_ms)
+        discovery = Discovery(config.issuer, client)
+        self._keys = KeySet(discovery, client)
+        self._introspector = Introspector(discovery, client)
+        # Only tokens that passed every check get in, so strangers cannot push any out.
+        self._verified: OrderedDict[str, _Verified] = OrderedDict()
+        self._remembering = threading.Lock()
+
+    def verify(self, unverified_token: str) -> Caller:
+        signature.check_length(unverified_token)
+        seen = self._verified.get(unverified_token)
+        # Each fetch makes new key objects, so a token is then verified afresh.
+        if seen is not None and self._keys.get(seen.kid) is seen.key:
+            claims.check_unexpired(seen.caller.claims, self.config)
+            return seen.caller
+        parsed = signature.parse(unverified_token)
+        key = self._keys.get(parsed.kid)
+        caller = claims.caller_from(parsed.verified_claims(key), self.config)
+        with self._remembering:
+            self._verified[unverified_token] = _Verified(parsed.kid, key, caller)
+            if len(self._verified) > MAX_REMEMBERED_TOKENS:
+                self._verified.popitem(last=False)
+        return caller
+
+    def check_unexpired(self, caller: Caller) -> None:
+        claims.check_unexpired(caller.claims, self.config)
+
+    def introspect(self, token: str, caller: Caller) -> None:
+        self._introspector.check_active(token, caller)
+
+
+_current: Verifier | None = None
+_replacing = threading.Lock()
+
+
+def get_verifier() -> Verifier:
+    """Return this process's verifier for the current settings."""
+    global _current
+    if (verifier := _current) is not None and verifier.config is get_config():
+        return verifier
+    with _replacing:
+        config = get_config()
+        if _current is None or _current.config is not config:
+            _current = Verifier(config)
+        return _current
+
+
+def _start_afresh() -> None:
+    # A child that shared its parent's connections could read the answer about another token.
+    global _current, _replacing
+    _current, _replacing = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
