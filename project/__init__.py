@@ -1,0 +1,1 @@
+"""The demo site: an issue tracker that agents reach through the guarded endpoint."""

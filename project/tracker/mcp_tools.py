@@ -1,0 +1,56 @@
+"""The tracker's tools. None can be called until a policy allows it."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from project.tracker.models import Issue
+from subactid_mcp import Caller, ToolError, tool
+
+# PostgreSQL cannot hold NUL in text.
+Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+IssueKey = Annotated[Text, Field(max_length=20, description="The issue's key, such as PROJ-1.")]
+
+
+class Match(BaseModel):
+    key: str
+    title: str
+    is_open: bool
+
+
+@tool(scope="jira:read", read_only=True)
+def search(
+    query: Annotated[Text, Field(max_length=200)],
+    limit: Annotated[int, Field(ge=1, le=100)] = 20,
+) -> list[Match]:
+    """Find issues whose title contains the query."""
+    issues = Issue.objects.filter(title__icontains=query)[:limit]
+    return [Match.model_validate(issue, from_attributes=True) for issue in issues]
+
+
+@tool(scope="jira:comment", destructive=False)
+def comment(
+    issue: IssueKey,
+    body: Annotated[Text, Field(min_length=1, max_length=10_000)],
+    caller: Caller,
+) -> str:
+    """Comment on an issue, in the name of the person whom you act for."""
+    agent = caller.act.sub if caller.act else ""
+    _find(issue).comments.create(body=body, author=caller.sub, agent=agent)
+    return f"Commented on {issue}."
+
+
+@tool(scope="jira:close", idempotent=True)
+def close(issue: IssueKey) -> str:
+    """Close an issue."""
+    found = _find(issue)
+    found.is_open = False
+    found.save(update_fields=["is_open"])
+    return f"Closed {issue}."
+
+
+def _find(key: str) -> Issue:
+    try:
+        return Issue.objects.get(key=key)
+    except Issue.DoesNotExist:
+        raise ToolError(f"There is no issue {key}. Use search to find its key.") from None
