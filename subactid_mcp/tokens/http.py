@@ -93,10 +93,9 @@ def _parse(status: int, body: bytes) -> dict[str, Any]:
     try:
         document = json.loads(body.decode())
     except (ValueError, RecursionError):
-        document = None
-    if not isinstance(document, dict):
-        raise Unavailable("the answer is not a JSON object")
-    return document
+        raise Unavailable("the answer is not JSON") from None
+    # JSON of another shape is an answer, but one that affirms nothing.
+    return document if isinstance(document, dict) else {}
 
 
 def _whole_seconds(value: str) -> str | None:

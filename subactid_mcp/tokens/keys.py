@@ -96,7 +96,8 @@ class KeySet:
         try:
             self._fetch(kid)
         finally:
-            self._fetching = None
+            with self._lock:
+                self._fetching = None
             finished.set()
 
     def _may_fetch(self, known: bool) -> bool:
