@@ -30,6 +30,8 @@ DATABASES = {"default": env.db("DATABASE_URL")}
 DATABASES["default"]["ATOMIC_REQUESTS"] = True
 _options = DATABASES["default"].setdefault("OPTIONS", {})
 if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
+    if DATABASES["default"]["NAME"] != ":memory:":
+        DATABASES["default"]["NAME"] = BASE_DIR / DATABASES["default"]["NAME"]
     # Without all four, concurrent tools that read and then write fail as "database is locked".
     _options["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"
     _options["transaction_mode"] = "IMMEDIATE"
@@ -91,8 +93,11 @@ LOGGING = {
     "disable_existing_loggers": False,
     "handlers": {"stderr": {"class": "logging.StreamHandler"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    # Refusals have an audit line already.
-    "loggers": {"django": {"level": "ERROR"}},
+    "loggers": {
+        "django": {"level": "INFO"},
+        # Its warnings are 4xx answers, and a refusal has an audit line already.
+        "django.request": {"level": "ERROR"},
+    },
 }
 
 ROOT_URLCONF = "project.urls"

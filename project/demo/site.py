@@ -1,0 +1,95 @@
+"""The demo site's configuration, data and server. Everything it keeps is in .demo/."""
+
+import logging
+import os
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import StringIO
+from pathlib import Path
+
+import django
+from django.contrib.staticfiles.handlers import StaticFilesHandler
+from django.core.management import call_command
+from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
+from django.core.wsgi import get_wsgi_application
+
+STATE = Path(__file__).resolve().parents[2] / ".demo"
+ADMIN = "admin"
+
+
+def configure(issuer: str, audience: str) -> None:
+    """Start Django on the demo's values, and leave them where manage.py finds them."""
+    STATE.mkdir(mode=0o700, exist_ok=True)
+    values = {
+        "SUBACTID_ISSUER": issuer,
+        "SUBACTID_AUDIENCE": audience,
+        "SECRET_KEY": _secret("secret-key", size=50),
+        "ALLOWED_HOSTS": "127.0.0.1,localhost",
+        "DATABASE_URL": f"sqlite:///{STATE.name}/db.sqlite3",
+        "REQUIRE_HTTPS": "false",
+        "DEBUG": "true",
+    }
+    env_file = STATE / "env"
+    env_file.write_text("".join(f"{name}={value}\n" for name, value in values.items()))
+    # Over whatever the shell or .env holds, which may name a real database.
+    os.environ.update(values, ENV_FILE=str(env_file), DJANGO_SETTINGS_MODULE="project.settings")
+    django.setup()
+
+
+def _secret(name: str, size: int) -> str:
+    """Made once, so that a second run signs nobody out."""
+    path = STATE / name
+    if not path.exists():
+        path.write_text(secrets.token_urlsafe(size))
+    return path.read_text()
+
+
+def fill_database() -> str:
+    """Migrate, undo any edits that would spoil the tour, and return the admin's password."""
+    # Models can be imported only after configure().
+    from django.contrib.auth.models import User
+
+    from subactid_mcp.models import ToolPolicy
+
+    call_command("migrate", verbosity=0, skip_checks=False)
+    call_command("loaddata", "sample_issues", verbosity=0)
+
+    print("The policy:")
+    _change_policy("allow search --scope jira:read")
+    _change_policy("allow comment --scope jira:comment --high-risk")
+    if ToolPolicy.objects.filter(kind="tool", name="close", enabled=True).exists():
+        _change_policy("deny close")
+
+    password = _secret("admin-password", size=12)
+    rights = {"is_active": True, "is_staff": True, "is_superuser": True}
+    admin, _ = User.objects.update_or_create(username=ADMIN, defaults=rights)
+    if not admin.check_password(password):
+        admin.set_password(password)
+        admin.save()
+    return password
+
+
+def _change_policy(arguments: str) -> None:
+    print(f"  manage.py mcp_policy {arguments}", flush=True)
+    call_command("mcp_policy", *arguments.split(), stdout=StringIO())
+
+
+@contextmanager
+def serve(port: int) -> Iterator[str]:
+    """Run Django's development server on a thread, and yield its URL."""
+    try:
+        server = ThreadedWSGIServer(("127.0.0.1", port), WSGIRequestHandler)
+    except OSError as error:
+        print(f"Port {port} cannot be used ({error.strerror}), so the site takes a free one.")
+        server = ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler)
+    with server:
+        server.set_app(StaticFilesHandler(get_wsgi_application()))
+        # A line for each request would bury the audit lines.
+        logging.getLogger("django.server").setLevel(logging.ERROR)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

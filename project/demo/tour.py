@@ -1,0 +1,76 @@
+"""One agent's task, from its first call to its revocation."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+from subactid_mcp.testing import ControlPlane
+
+
+@asynccontextmanager
+async def connect(url: str, token: str, mode: str = "auto") -> AsyncIterator[Client]:
+    """The official client, with a task token. It ignores proxies: the site is on loopback."""
+    headers = {"Authorization": f"Bearer {token}"}
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=30, trust_env=False) as http,
+        Client(streamable_http_client(url, http_client=http), mode=mode) as client,
+    ):
+        yield client
+
+
+async def take_tour(url: str, plane: ControlPlane) -> bool:
+    """Print each step, and return whether all of them ended as they should."""
+    token = plane.mint(scope="jira:read jira:comment", agent="agent:jira-triage")
+    async with connect(url, token) as client:
+        tour = _Tour(client)
+        tour.announce("An agent with jira:read and jira:comment lists the tools it may call.")
+        names = sorted(tool.name for tool in (await client.list_tools()).tools)
+        tour.judge(", ".join(names), expected="comment, search")
+
+        tour.announce("search needs jira:read.")
+        await tour.call("search", "allowed", query="login")
+
+        tour.announce("comment is high-risk, so the control plane is asked about the task first.")
+        await tour.call("comment", "allowed", issue="PROJ-1", body="Reproduced on staging.")
+
+        tour.announce("close exists in the code, but nobody has allowed it.")
+        await tour.call("close", "refused: unknown_tool", issue="PROJ-1")
+
+        tour.announce("An operator revokes the task. The token has not expired; comment stops now.")
+        plane.revoke(token)
+        await tour.call("comment", "refused: not_active", issue="PROJ-1", body="One more thing.")
+    return tour.went_well
+
+
+class _Tour:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.steps = 0
+        self.went_well = True
+
+    def announce(self, text: str) -> None:
+        self.steps += 1
+        print(f"\n{self.steps}. {text}", flush=True)
+
+    async def call(self, name: str, expected: str, /, **arguments: str) -> None:
+        result = await self.client.call_tool(name, arguments)
+        if reason := (result.meta or {}).get("subactid/reason"):
+            outcome = f"refused: {reason}"
+        else:
+            outcome = "failed" if result.is_error else "allowed"
+        print(f"   > {name} {json.dumps(arguments)}")
+        for block in result.content:
+            if block.type == "text":
+                print(f"   < {' '.join(block.text.split())}")
+        self.judge(outcome, expected)
+
+    def judge(self, outcome: str, expected: str) -> None:
+        if outcome == expected:
+            print(f"   ok, {outcome}", flush=True)
+        else:
+            print(f"   FAILED: expected {expected!r}, got {outcome!r}", flush=True)
+            self.went_well = False

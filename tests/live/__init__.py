@@ -1,0 +1,1 @@
+"""Tests that start real servers and drive them with real clients."""

@@ -1,0 +1,18 @@
+// Lists and calls tools with the official TypeScript SDK, and prints what it got as JSON.
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+
+const { url, token, calls } = JSON.parse(process.argv[2]);
+const requestInit = { headers: { Authorization: `Bearer ${token}` } };
+const client = new Client({ name: "live-test", version: "1.0.0" });
+const errors = [];
+client.onerror = (error) => errors.push(String(error));
+
+await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+const { tools } = await client.listTools();
+const results = [];
+for (const [name, values] of calls) {
+  results.push(await client.callTool({ name, arguments: values }));
+}
+console.log(JSON.stringify({ tools, results, errors }));
+await client.close();

@@ -1,0 +1,102 @@
+"""The demo and its site's settings, in a copy of the checkout that no test shares."""
+
+import json
+import re
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+import requests
+
+from tests.live.harness import PATIENCE, ROOT, Site, background, environment, run, sign_in
+
+DEMO = [sys.executable, "-m", "project.demo"]
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    directory = tmp_path / "a checkout"
+    for name in ("project", "templates"):
+        shutil.copytree(ROOT / name, directory / name)
+    for name in ("manage.py", ".env.example"):
+        shutil.copy(ROOT / name, directory)
+    (directory / "subactid_mcp").symlink_to(ROOT / "subactid_mcp")
+    return directory
+
+
+def test_what_the_demo_prints_works_and_it_runs_twice(checkout):
+    site = Site(directory=checkout)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        background(*DEMO, f"--port={taken.getsockname()[1]}", cwd=checkout, env=site.env) as demo,
+    ):
+        demo.wait_for("Ctrl-C")
+        url = demo.wait_for(r"Admin +(\S+)/admin/")[1]
+        browser = sign_in(url, "admin", demo.wait_for(r"Password +(\S+)")[1])
+        links = re.findall(r'<a href="([^"]+)"', browser.get(url).text)
+        pages = [browser.get(url + link) for link in [*links, "/admin/tracker/issue/1/change/"]]
+        assert [page.status_code for page in pages] == [200] * 5
+        assert "Reproduced on staging." in pages[-1].text
+        assert browser.get(f"{url}/static/admin/css/base.css").status_code == 200
+
+        site.manage(*demo.wait_for(r"python3 manage.py (.+)")[1].split())
+        pasted = json.loads(demo.wait_for(r'{"mcpServers".+')[0])["mcpServers"]["tracker"]
+        params = {"name": "close", "arguments": {"issue": "PROJ-1"}}
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        answer = requests.post(
+            pasted["url"], json=call, headers=pasted["headers"], timeout=PATIENCE
+        )
+        assert answer.json()["result"]["content"][0]["text"] == "Closed PROJ-1."
+
+        demo.popen.send_signal(signal.SIGINT)
+        assert demo.popen.wait(PATIENCE) == 0
+        assert "Traceback" not in demo.stderr
+
+    # The second run finds `close` allowed, and a real configuration that it must not touch.
+    own = f"DATABASE_URL=sqlite:///{checkout.parent}/from-file.db\nALLOWED_HOSTS=jira.internal\n"
+    (checkout / ".env").write_text(own)
+    env = environment(DATABASE_URL=f"sqlite:///{checkout.parent}/from-shell.db")
+    assert "Every step went as it should" in run(*DEMO, "--once", cwd=checkout, env=env)
+    assert (checkout / ".env").read_text() == own
+    assert list(checkout.parent.glob("*.db")) == []
+
+
+def test_once_fails_when_a_step_goes_wrong(checkout):
+    tools = checkout / "project" / "tracker" / "mcp_tools.py"
+    tools.write_text(tools.read_text().replace("title__icontains", "no_such_field"))
+    done = subprocess.run(
+        [*DEMO, "--once"],
+        cwd=checkout,
+        env=environment(),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert done.returncode == 1
+    assert "FAILED: expected 'allowed', got 'failed'" in done.stdout
+
+
+def test_example_configuration_passes_the_deployment_checks(checkout):
+    example = (checkout / ".env.example").read_text()
+    key = secrets.token_urlsafe(50)
+    (checkout / ".env").write_text(example.replace("SECRET_KEY=", f"SECRET_KEY={key}"))
+    output = Site(directory=checkout).manage("check", "--deploy", "--fail-level=WARNING")
+    assert "no issues (0 silenced)" in output
+
+
+def test_real_configuration_takes_nothing_from_an_earlier_demo(checkout):
+    (checkout / ".demo").mkdir()
+    (checkout / ".demo" / "env").write_text("DEBUG=true\nREQUIRE_HTTPS=false\n")
+    env = environment(
+        SUBACTID_ISSUER="https://subactid.example",
+        SUBACTID_AUDIENCE="https://jira.internal",
+        SECRET_KEY=secrets.token_urlsafe(50),
+        ALLOWED_HOSTS="jira.internal",
+        DATABASE_URL="sqlite://:memory:",
+    )
+    program = "from project.settings import *; print(DEBUG, SECURE_SSL_REDIRECT)"
+    assert run(sys.executable, "-c", program, cwd=checkout, env=env) == "False True\n"
