@@ -1,0 +1,85 @@
+"""Asks the control plane what a call would ask it, with the same client."""
+
+import time
+from collections.abc import Iterator
+from email.utils import mktime_tz, parsedate_tz
+
+from subactid_mcp.conf import Config
+from subactid_mcp.doctor.findings import Finding, Level
+from subactid_mcp.tokens.discovery import Discovery
+from subactid_mcp.tokens.http import JsonClient, Unavailable
+from subactid_mcp.tokens.introspection import Introspector
+from subactid_mcp.tokens.keys import fetch_keys
+
+_TOPIC = "control plane"
+_NOTABLE_DRIFT_SECONDS = 5
+
+
+def examine(config: Config) -> Iterator[Finding]:
+    client = JsonClient(config.issuer, config.timeout_ms)
+    discovery = Discovery(config.issuer, client)
+    try:
+        asked_at = time.time()
+        answer = discovery.fetch()
+    except Unavailable as error:
+        advice = (
+            "Check that ISSUER is the control plane's URL and that this host can reach it. "
+            "For a private certificate authority, set REQUESTS_CA_BUNDLE."
+        )
+        yield Finding(Level.FAULT, _TOPIC, f"Discovery failed: {error}.", advice)
+        yield Finding(Level.SKIPPED, "clock", "Needs an answer from the control plane.")
+        return
+    clock = _examine_clock(answer.headers.get("Date", ""), asked_at, config.clock_skew_seconds)
+    try:
+        endpoints = discovery.read(answer.document)
+    except Unavailable as error:
+        advice = "Set ISSUER to the control plane's public URL, as it appears in a token's iss."
+        yield Finding(Level.FAULT, _TOPIC, f"Discovery was refused: {error}.", advice)
+    else:
+        yield _examine_keys(client, endpoints.keys)
+        yield _examine_introspection(Introspector(discovery, client))
+    yield clock
+
+
+def _examine_keys(client: JsonClient, url: str) -> Finding:
+    try:
+        count = len(fetch_keys(client, url).keys)
+    except Unavailable as error:
+        advice = "Have the control plane publish an ES256 key, and let this host fetch that URL."
+        return Finding(Level.FAULT, _TOPIC, f"No token can be verified: {error}.", advice)
+    return Finding(Level.OK, _TOPIC, f"Discovery works. Signing keys published: {count}.")
+
+
+def _examine_introspection(introspector: Introspector) -> Finding:
+    advice = (
+        "Let this host POST to the control plane's own introspection endpoint, with no "
+        "credentials. High-risk tools depend on it."
+    )
+    try:
+        answer = introspector.ask("not-a-token")
+    except Unavailable as error:
+        return Finding(Level.FAULT, _TOPIC, f"Introspection failed: {error}.", advice)
+    if answer.get("active") is not False:
+        text = 'Introspection did not answer "active": false for a made-up token.'
+        return Finding(Level.FAULT, _TOPIC, text, advice)
+    return Finding(Level.OK, _TOPIC, "Introspection works.")
+
+
+def _examine_clock(date: str, asked_at: float, skew: int) -> Finding:
+    parts = parsedate_tz(date)
+    if parts is None or not 1970 <= parts[0] <= 9999:
+        text = "The control plane sent no usable Date header, so the clocks were not compared."
+        return Finding(Level.WARNING, "clock", text, "Check that both hosts run NTP.")
+    # The header is cut to the second, and was written at some point during the call.
+    theirs = mktime_tz(parts)
+    ahead, behind = asked_at - (theirs + 1), theirs - time.time()
+    drift = max(ahead, behind)
+    if drift <= min(skew, _NOTABLE_DRIFT_SECONDS):
+        return Finding(Level.OK, "clock", "This host agrees with the control plane.")
+    return Finding(
+        Level.FAULT if drift > skew else Level.WARNING,
+        "clock",
+        f"This host is {drift:.0f} s {'ahead of' if ahead > behind else 'behind'} the control "
+        f"plane. Past CLOCK_SKEW_SECONDS ({skew}), good tokens are refused.",
+        "Synchronise both clocks with NTP.",
+    )
