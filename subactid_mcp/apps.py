@@ -1,0 +1,14 @@
+from django.apps import AppConfig
+from django.utils.module_loading import autodiscover_modules
+from django.utils.translation import gettext_lazy as _
+
+
+class SubactidMcpConfig(AppConfig):
+    name = "subactid_mcp"
+    verbose_name = _("Agent access")
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from subactid_mcp import checks  # noqa: F401  (registers them)
+
+        autodiscover_modules("mcp_tools")

@@ -1,0 +1,1 @@
+"""What happened: the event table and the log line. Knows no HTTP."""

@@ -1,0 +1,98 @@
+from typing import Any, ClassVar, NoReturn
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from subactid_mcp.audit.events import MAX_TEXT
+from subactid_mcp.database import OwnManager, OwnModel
+
+
+class AppendOnlyError(TypeError):
+    def __init__(self) -> None:
+        super().__init__("The audit log is append-only: its rows cannot be changed or deleted.")
+
+
+class AppendOnlyQuerySet(models.QuerySet[Any]):
+    def update(self, **values: Any) -> NoReturn:
+        raise AppendOnlyError
+
+    def delete(self) -> NoReturn:
+        raise AppendOnlyError
+
+    def bulk_update(self, *args: Any, **options: Any) -> NoReturn:
+        raise AppendOnlyError
+
+    def bulk_create(self, objs: Any, batch_size: int | None = None, **options: Any) -> list[Any]:  # type: ignore[override]
+        if options.get("update_conflicts"):
+            raise AppendOnlyError
+        return super().bulk_create(objs, batch_size, **options)
+
+
+class AppendOnlyManager(OwnManager[Any]):
+    _queryset_class = AppendOnlyQuerySet
+
+
+class AppendOnlyModel(OwnModel):
+    """Refuses in Python. Triggers would break a site's `flush` and `TransactionTestCase`."""
+
+    objects: ClassVar[AppendOnlyManager] = AppendOnlyManager()
+
+    class Meta:
+        abstract = True
+        base_manager_name = "objects"
+        default_permissions = ("view",)
+
+    def save(self, **options: Any) -> None:  # type: ignore[override]
+        if not self._state.adding:
+            raise AppendOnlyError
+        super().save(**{**options, "force_insert": True})
+
+    def delete(self, using: Any = None, keep_parents: bool = False) -> NoReturn:
+        raise AppendOnlyError
+
+
+def _text(label: Any) -> "models.CharField[str, str]":
+    return models.CharField(label, max_length=MAX_TEXT, blank=True)
+
+
+def _index(name: str, field: str, condition: Q | None = None) -> models.Index:
+    return models.Index(fields=[field, "id"], name=f"subactid_mcp_{name}", condition=condition)
+
+
+class AuditEvent(AppendOnlyModel):
+    event = models.CharField(_("event"), max_length=32)
+    at = models.DateTimeField(_("time"), default=timezone.now)
+    tool = _text(_("tool"))
+    route = _text(_("route"))
+    decision = models.CharField(_("decision"), max_length=8, blank=True)
+    reason = models.CharField(_("reason"), max_length=32, blank=True)
+    sub = _text(_("human"))
+    act = _text(_("agent"))
+    instance = _text(_("agent instance"))
+    depth = models.PositiveIntegerField(_("delegation depth"), null=True, blank=True)
+    task_id = _text(_("task"))
+    jti = _text(_("token id"))
+    scopes = models.TextField(_("token scopes"), blank=True)
+    chain = models.JSONField(_("delegation chain"), default=list, blank=True)
+    # No foreign key: the parent may be pruned first.
+    parent_id = models.BigIntegerField(_("follows event"), null=True, blank=True)
+    count = models.PositiveIntegerField(_("count"), default=1)
+    detail = models.JSONField(_("detail"), default=dict, blank=True)
+
+    class Meta(AppendOnlyModel.Meta):
+        # Every allowed call pays for each index that has no condition.
+        indexes = [
+            _index("at", "at"),
+            _index("tool", "tool"),
+            _index("sub", "sub"),
+            _index("act", "act"),
+            _index("task", "task_id"),
+            _index("jti", "jti"),
+        ]
+        verbose_name = _("audit event")
+        verbose_name_plural = _("audit events")
+
+    def __str__(self) -> str:
+        return f"{self.event} {self.tool or self.route}".strip()

@@ -1,0 +1,71 @@
+"""The DRF authentication class, through which every task token over HTTP is verified."""
+
+import jwt
+from django.http import HttpRequest
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import APIException
+from rest_framework.request import Request
+
+from subactid_mcp.conf import get_config
+from subactid_mcp.guard import Session, refuse_request
+from subactid_mcp.http import challenges
+from subactid_mcp.refusals import Refusal
+
+__all__ = ["TaskTokenAuthentication"]
+
+
+def route_of(request: HttpRequest) -> str:
+    return f"{request.method} {request.path}"
+
+
+def _bearer_token(request: HttpRequest) -> str:
+    scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+    return str(token.strip()) if scheme.lower() == "bearer" else ""
+
+
+def _claims_our_issuer(unverified_token: str) -> bool:
+    """Tell a task token from the site's other bearer tokens. This grants nothing."""
+    try:
+        claims = jwt.decode(unverified_token, options={"verify_signature": False})
+    except jwt.PyJWTError:
+        return False
+    return bool(claims.get("iss") == get_config().issuer)
+
+
+class RequestRefused(APIException):
+    """A `Refusal` for DRF.
+
+    Not an `AuthenticationFailed`, whose status and challenge DRF would take from whichever
+    authentication class a site lists first.
+    """
+
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(challenges.refusal_body(refusal))
+        self.status_code = refusal.status
+        headers = challenges.refusal_headers(refusal, None)
+        self.auth_header = headers.get("WWW-Authenticate")
+        self.wait = int(wait) if (wait := headers.get("Retry-After", "")).isdecimal() else None
+
+
+class TaskTokenAuthentication(BaseAuthentication):
+    """Verifies task tokens, and refuses them on any view that has not opted in.
+
+    A request with no bearer token, or with one from another issuer, is left to the site's other
+    authentication classes.
+    """
+
+    def open_session(self, request: HttpRequest) -> Session:
+        """Verify the request's token, or record and raise a `Refusal`."""
+        return Session(_bearer_token(request), route_of(request))
+
+    def authenticate(self, request: Request) -> None:
+        if not _claims_our_issuer(_bearer_token(request)):
+            return
+        try:
+            caller = self.open_session(request).caller
+            raise refuse_request(Refusal("unknown_route", claims=caller.claims), route_of(request))
+        except Refusal as refusal:
+            raise RequestRefused(refusal) from None
+
+    def authenticate_header(self, request: Request) -> str:
+        return challenges.challenge(Refusal("missing_token"), None)

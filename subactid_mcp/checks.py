@@ -1,0 +1,87 @@
+"""System checks. An error here is also a server that refuses every call."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from django.core import checks
+from django.db import connections
+from django.urls import NoReverseMatch, get_script_prefix, reverse
+
+from subactid_mcp.conf import InvalidSettings, get_config
+from subactid_mcp.http.locations import WELL_KNOWN
+
+TAG = "subactid_mcp"
+
+_SQLITE_ADVICE = (
+    'Set its OPTIONS to {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": '
+    '"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"}.'
+)
+
+
+@checks.register(TAG)
+def check_configuration(**kwargs: Any) -> list[checks.CheckMessage]:
+    try:
+        config = get_config()
+    except InvalidSettings as error:
+        return [checks.Error(problem, id="subactid_mcp.E001") for problem in error.problems]
+    return [*_check_database(config.database), *_check_urls()]
+
+
+def _check_database(alias: str) -> Iterator[checks.CheckMessage]:
+    database = connections.settings[alias]
+    if not database["AUTOCOMMIT"]:
+        yield checks.Error(
+            f"DATABASES[{alias!r}] has AUTOCOMMIT off, so no audit row could commit before its call.",
+            hint="Turn it on, or name another alias in SUBACTID_MCP['DATABASE'].",
+            id="subactid_mcp.E002",
+        )
+    if "sqlite3" in database["ENGINE"] and not _is_tuned_sqlite(database):
+        yield checks.Warning(
+            f"DATABASES[{alias!r}] is SQLite without WAL and immediate transactions. Calls will be "
+            'slow, and those that overlap may fail with "database is locked".',
+            hint=_SQLITE_ADVICE,
+            id="subactid_mcp.W001",
+        )
+
+
+def _is_tuned_sqlite(database: dict[str, Any]) -> bool:
+    name, options = str(database["NAME"]), database["OPTIONS"]
+    if name == ":memory:" or "mode=memory" in name:
+        return True
+    commands = "".join(options.get("init_command", "").lower().split())
+    mode = str(options.get("transaction_mode")).upper()
+    return "journal_mode=wal" in commands and mode in ("IMMEDIATE", "EXCLUSIVE")
+
+
+def _check_urls() -> Iterator[checks.CheckMessage]:
+    if not getattr(settings, "ROOT_URLCONF", None):
+        return
+    try:
+        path = reverse("subactid_mcp:metadata").removeprefix(get_script_prefix())
+    except NoReverseMatch:
+        return
+    if not path.startswith(WELL_KNOWN):
+        yield checks.Warning(
+            f"The resource metadata is at /{path}, but clients look for it at the site's root.",
+            hint='Use urlpatterns += subactid_mcp.urls.mount("api/mcp") in place of a prefix.',
+            id="subactid_mcp.W002",
+        )
+
+
+@checks.register(TAG, checks.Tags.security, deploy=True)
+def check_deployment(**kwargs: Any) -> list[checks.CheckMessage]:
+    try:
+        config = get_config()
+    except InvalidSettings:
+        return []
+    if config.allow_insecure_http and config.issuer.startswith("http:"):
+        return [
+            checks.Warning(
+                "The control plane is reached over plain http, so anyone on the way can swap its "
+                "keys and read tokens.",
+                hint="Use an https ISSUER, and remove ALLOW_INSECURE_HTTP.",
+                id="subactid_mcp.W003",
+            )
+        ]
+    return []

@@ -1,0 +1,106 @@
+"""How the app reaches its tables.
+
+Every query names the `DATABASE` alias, so that a site's replica router cannot serve stale
+policy. The statements on the path of a call are compiled once, from the models.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from django.db import connections, models
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from subactid_mcp import jsontext
+from subactid_mcp.conf import get_config
+
+M = TypeVar("M", bound=models.Model)
+
+
+def own_connection() -> BaseDatabaseWrapper:
+    return connections[get_config().database]
+
+
+class OwnManager(models.Manager[M]):
+    """Sends queries to the `DATABASE` alias unless `using()` names another."""
+
+    def get_queryset(self) -> models.QuerySet[M]:
+        queryset = super().get_queryset()
+        return queryset if self._db else queryset.using(get_config().database)
+
+    @property
+    def db(self) -> str:
+        return self._db or get_config().database
+
+
+class OwnModel(models.Model):
+    class Meta:
+        abstract = True
+
+    def save(self, **options: Any) -> None:  # type: ignore[override]
+        super().save(**{**options, "using": options.get("using") or get_config().database})
+
+    def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
+        return super().delete(using or get_config().database, keep_parents)
+
+
+class Select:
+    """A `values_list` query whose SQL is built once for each database.
+
+    `build` gets a placeholder string for each name; `fetch` gets the real values.
+    """
+
+    def __init__(self, build: Callable[..., models.QuerySet[Any, Any]], *names: str) -> None:
+        self._build = build
+        self._slots = {f"<{name}>": name for name in names}
+        self._compile = functools.cache(self._compile_for)
+
+    def _compile_for(self, alias: str) -> tuple[str, list[tuple[str | None, Any]]]:
+        queryset = self._build(**{name: slot for slot, name in self._slots.items()})
+        sql, params = queryset.query.get_compiler(alias).as_sql()
+        return sql, [(self._slots.get(str(param)), param) for param in params]
+
+    def fetch(self, **values: Any) -> list[tuple[Any, ...]]:
+        connection = own_connection()
+        sql, params = self._compile(connection.alias)
+        with connection.cursor() as cursor:
+            cursor.execute(sql, [values[name] if name else fixed for name, fixed in params])
+            rows: list[tuple[Any, ...]] = cursor.fetchall()
+        return rows
+
+
+class Insert:
+    """Inserts one row of a model in one statement, from values that are already valid."""
+
+    def __init__(self, model: type[models.Model]) -> None:
+        self._options = model._meta
+        self._fields = [field for field in model._meta.fields if not field.primary_key]
+        self._names = [field.attname for field in self._fields]
+        self._times = self._positions(models.DateTimeField)
+        self._documents = self._positions(models.JSONField)
+        self._compile = functools.cache(self._compile_for)
+
+    def _positions(self, kind: type) -> list[int]:
+        return [index for index, field in enumerate(self._fields) if isinstance(field, kind)]
+
+    def _compile_for(self, alias: str) -> tuple[str, bool]:
+        connection = connections[alias]
+        quote = connection.ops.quote_name
+        columns = ", ".join(quote(str(field.column)) for field in self._fields)
+        slots = ", ".join(["%s"] * len(self._fields))
+        sql = f"INSERT INTO {quote(self._options.db_table)} ({columns}) VALUES ({slots})"  # noqa: S608
+        # Other drivers report the new id without a result set.
+        returning = connection.vendor == "postgresql"
+        return (f'{sql} RETURNING "id"' if returning else sql), returning
+
+    def execute(self, connection: BaseDatabaseWrapper, row: Mapping[str, Any]) -> int:
+        sql, returning = self._compile(connection.alias)
+        params = [row[name] for name in self._names]
+        for index in self._times:
+            params[index] = connection.ops.adapt_datetimefield_value(params[index])
+        for index in self._documents:
+            params[index] = jsontext.encode(params[index])
+        with connection.cursor() as cursor:
+            cursor.execute(sql, params)
+            new_id: int = cursor.fetchone()[0] if returning else cursor.lastrowid
+        return new_id

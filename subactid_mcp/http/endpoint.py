@@ -1,0 +1,121 @@
+"""The MCP endpoint and its metadata, as Django views."""
+
+import functools
+import logging
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from django.db import connections, transaction
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.views.decorators.csrf import csrf_exempt
+
+from subactid_mcp import jsontext
+from subactid_mcp.authentication import TaskTokenAuthentication, route_of
+from subactid_mcp.conf import get_config
+from subactid_mcp.guard import refuse_request
+from subactid_mcp.http import challenges, cors, locations
+from subactid_mcp.http.reading import McpHeaders, UnreadableBody, read_body
+from subactid_mcp.refusals import Refusal
+
+logger = logging.getLogger("subactid_mcp")
+
+View = Callable[..., HttpResponseBase]
+
+_INVALID_REQUEST = -32600
+
+
+def json_response(status: int, body: Any, headers: dict[str, str] | None = None) -> HttpResponse:
+    content = jsontext.encode(body).encode()
+    return HttpResponse(content, "application/json", status=status, headers=headers)
+
+
+def _http_error(status: int, message: str, headers: dict[str, str] | None = None) -> HttpResponse:
+    error = {"code": _INVALID_REQUEST, "message": message}
+    return json_response(status, {"jsonrpc": "2.0", "id": None, "error": error}, headers)
+
+
+def non_atomic(view: View) -> View:
+    """Keep a view out of the site's transactions, so that its audit rows commit by themselves."""
+    for alias in connections:
+        view = transaction.non_atomic_requests(using=alias)(view)
+    return view
+
+
+def _sessionless(view: View) -> View:
+    """Make a view that the site's cookies, logins, transactions and error pages do not touch."""
+
+    @functools.wraps(view)
+    def answer(request: HttpRequest, mount: str, **captured: object) -> HttpResponseBase:
+        try:
+            return view(request, mount)
+        except Exception:
+            logger.exception("The MCP endpoint failed.")
+            return json_response(500, challenges.SERVER_ERROR)
+
+    answer.login_required = False  # type: ignore[attr-defined]
+    return non_atomic(csrf_exempt(answer))
+
+
+@functools.cache
+def _dispatch() -> ModuleType:
+    from subactid_mcp.protocol import dispatch
+
+    return dispatch
+
+
+@_sessionless
+def endpoint(request: HttpRequest, mount: str) -> HttpResponseBase:
+    origin = request.META.get("HTTP_ORIGIN")
+    if origin is not None and origin not in get_config().allowed_origins:
+        refusal = refuse_request(Refusal("origin_not_allowed"), route_of(request))
+        return _refused(request, mount, refusal)
+    if request.method == "POST":
+        response = _post(request, mount)
+    elif request.method == "OPTIONS":
+        response = cors.preflight(request, "POST, OPTIONS")
+    else:
+        # There is no standing stream and no session to end.
+        response = _http_error(405, "Send MCP messages with POST.", {"Allow": "POST, OPTIONS"})
+    if origin is not None:
+        cors.share(response, origin)
+    return response
+
+
+def _post(request: HttpRequest, mount: str) -> HttpResponseBase:
+    try:
+        session = TaskTokenAuthentication().open_session(request)
+        body = read_body(request, get_config().max_body_bytes)
+        reply = _dispatch().answer(body, session, McpHeaders(request))
+    except Refusal as refusal:
+        return _refused(request, mount, refusal)
+    except UnreadableBody as error:
+        return _http_error(error.status, str(error))
+    if reply.body is None:
+        return HttpResponse(status=reply.status, content_type="application/json")
+    return json_response(reply.status, reply.body)
+
+
+def _refused(request: HttpRequest, mount: str, refusal: Refusal) -> HttpResponse:
+    headers = challenges.refusal_headers(refusal, locations.metadata_url(request, mount))
+    return json_response(refusal.status, challenges.refusal_body(refusal), headers)
+
+
+@_sessionless
+def metadata(request: HttpRequest, mount: str) -> HttpResponseBase:
+    """RFC 9728. It is public, so it leaves out the scopes, which would tell of the allowlist."""
+    if request.method == "OPTIONS":
+        response = cors.preflight(request, "GET, HEAD, OPTIONS")
+    elif request.method in ("GET", "HEAD"):
+        path = request.path.rstrip("/").replace(locations.WELL_KNOWN, "", 1)
+        document = {
+            "resource": locations.resource_url(request, path),
+            "authorization_servers": [get_config().issuer],
+            "bearer_methods_supported": ["header"],
+        }
+        response = json_response(200, document)
+    else:
+        response = _http_error(405, "Fetch the metadata with GET.", {"Allow": "GET, HEAD, OPTIONS"})
+    cors.share(response, "*")
+    return response

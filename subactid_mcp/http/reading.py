@@ -1,0 +1,57 @@
+"""The body and headers of a request to the endpoint."""
+
+from collections.abc import Iterator, Mapping
+
+from django.core.handlers.asgi import ASGIRequest
+from django.http import HttpRequest
+
+
+class UnreadableBody(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def _too_large(limit: int) -> UnreadableBody:
+    return UnreadableBody(
+        413, f"The body is larger than the limit of {limit} bytes (MAX_BODY_BYTES)."
+    )
+
+
+def read_body(request: HttpRequest, limit: int) -> bytes:
+    """Read from the stream, since `request.body` would apply DATA_UPLOAD_MAX_MEMORY_SIZE."""
+    environ = request.META
+    read = request.read
+    try:
+        if length := environ.get("CONTENT_LENGTH"):
+            if int(length) > limit:
+                raise _too_large(limit)
+        elif not isinstance(request, ASGIRequest):
+            # Django takes a WSGI body with no length as empty.
+            if not environ.get("wsgi.input_terminated"):
+                raise UnreadableBody(411, "This server needs a Content-Length header.")
+            read = environ["wsgi.input"].read
+        body = read(limit + 1)
+    except (OSError, ValueError):
+        raise UnreadableBody(400, "The body could not be read.") from None
+    if len(body) > limit:
+        raise _too_large(limit)
+    return body
+
+
+class McpHeaders(Mapping[str, str]):
+    """The `Mcp-*` headers by lower-case name, without the copy that `request.headers` makes."""
+
+    def __init__(self, request: HttpRequest) -> None:
+        self._environ = request.META
+
+    def __getitem__(self, name: str) -> str:
+        value: str = self._environ["HTTP_" + name.upper().replace("-", "_")]
+        return value.strip(" \t")
+
+    def __iter__(self) -> Iterator[str]:
+        names = (key[5:] for key in self._environ if key.startswith("HTTP_MCP_"))
+        return (name.lower().replace("_", "-") for name in names)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

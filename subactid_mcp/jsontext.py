@@ -1,0 +1,42 @@
+"""JSON in and out, for text that a caller controls."""
+
+import json
+from typing import Any, NoReturn
+
+
+class TooDeep(ValueError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"JSON is nested deeper than the limit of {limit} (MAX_JSON_DEPTH)")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+_decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+
+# ASCII output, so that a lone surrogate is escaped instead of breaking the encoding.
+encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def decode(text: str, max_depth: int) -> Any:
+    """Parse strict JSON. Raise `ValueError` if it is not, and `TooDeep` past `max_depth`."""
+    try:
+        value = _decode(text)
+    except RecursionError:
+        raise TooDeep(max_depth) from None
+    if text.count("{") + text.count("[") > max_depth and _is_deeper(value, max_depth):
+        raise TooDeep(max_depth)
+    return value
+
+
+def _is_deeper(value: Any, max_depth: int) -> bool:
+    level = [value] if type(value) in (dict, list) else []
+    for _ in range(max_depth):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+    return bool(level)

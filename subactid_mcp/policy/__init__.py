@@ -1,0 +1,1 @@
+"""Who may call what: the allowlist and the decision. Knows no HTTP."""

@@ -1,0 +1,136 @@
+"""From a message's bytes to its reply. Every decision is made from the body, never the headers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mcp.shared import inbound
+from mcp_types import (
+    DEFAULT_NEGOTIATED_VERSION,
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    PARSE_ERROR,
+    PROTOCOL_VERSION_META_KEY,
+)
+from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from subactid_mcp import jsontext
+from subactid_mcp.conf import get_config
+from subactid_mcp.guard import Session
+from subactid_mcp.protocol.messages import Reply, Request, RpcError
+from subactid_mcp.protocol.methods import METHODS
+from subactid_mcp.refusals import Refusal
+
+_BATCHING_VERSION = "2025-03-26"
+_ACCEPTED = Reply(202)
+
+
+def answer(body: bytes, session: Session, headers: Mapping[str, str]) -> Reply:
+    """Answer one message or batch. Raise `Refusal` when the whole request is refused."""
+    try:
+        message = jsontext.decode(body.decode(), get_config().max_json_depth)
+    except ValueError as error:
+        return RpcError(PARSE_ERROR, f"Parse error: {error}.", status=400).reply()
+    version = headers.get("mcp-protocol-version", DEFAULT_NEGOTIATED_VERSION)
+    if isinstance(message, list):
+        return _answer_batch(message, session, version, headers)
+    return _answer_message(message, session, version, headers)
+
+
+def _invalid(problem: str) -> RpcError:
+    return RpcError(INVALID_REQUEST, f"Invalid request: {problem}.", status=400)
+
+
+def _answer_batch(
+    messages: list[Any], session: Session, version: str, headers: Mapping[str, str]
+) -> Reply:
+    if not messages:
+        return _invalid("the batch is empty").reply()
+    if len(messages) > (limit := get_config().max_batch_length):
+        return _invalid(f"the batch is longer than the limit of {limit} (MAX_BATCH_LENGTH)").reply()
+    if version != _BATCHING_VERSION or any(map(_names_a_version, messages)):
+        return _invalid(f"only protocol version {_BATCHING_VERSION} has batches").reply()
+    bodies: list[Any] = []
+    for message in messages:
+        try:
+            reply = _answer_message(message, session, version, headers)
+        except Refusal as refusal:
+            if not bodies:
+                raise
+            # Earlier calls have run, and a status for the whole batch would lose their results.
+            data = {"reason": refusal.reason}
+            reply = RpcError(INTERNAL_ERROR, refusal.description, data).reply(message["id"])
+        if reply.body is not None:
+            bodies.append(reply.body)
+    return Reply(200, bodies) if bodies else _ACCEPTED
+
+
+def _names_a_version(message: Any) -> bool:
+    params = message.get("params") if isinstance(message, dict) else None
+    meta = params.get("_meta") if isinstance(params, dict) else None
+    return isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta
+
+
+def _answer_message(
+    message: Any, session: Session, version: str, headers: Mapping[str, str]
+) -> Reply:
+    if not isinstance(message, dict):
+        return _invalid("a message is a JSON object").reply()
+    request_id = message.get("id") if type(message.get("id")) in (int, str) else None
+    modern = version not in HANDSHAKE_PROTOCOL_VERSIONS or _names_a_version(message)
+    try:
+        if not _expects_answer(message, request_id, modern):
+            if version not in HANDSHAKE_PROTOCOL_VERSIONS:
+                _raise_if_rejected(inbound.unsupported_protocol_version_rejection(version))
+            return _ACCEPTED
+        if modern:
+            route = inbound.classify_inbound_request(message, headers=headers)
+            version = _raise_if_rejected(route).protocol_version
+        params = message.get("params") or {}
+        result = _call(message["method"], Request(session, version, params, headers))
+    except RpcError as error:
+        return error.reply(request_id)
+    if version in MODERN_PROTOCOL_VERSIONS:
+        result.setdefault("resultType", "complete")
+    return Reply(200, {"jsonrpc": "2.0", "id": request_id, "result": result})
+
+
+def _expects_answer(message: dict[str, Any], request_id: object, modern: bool) -> bool:
+    """Check the envelope, and tell a request from a notification or a client's response."""
+    if message.get("jsonrpc") != "2.0":
+        raise _invalid('"jsonrpc" must be "2.0"')
+    if "method" not in message and not modern and ("result" in message or "error" in message):
+        return False
+    if not isinstance(message.get("method"), str):
+        raise _invalid('"method" must be a string')
+    if not isinstance(message.get("params"), dict | None):
+        raise _invalid('"params" must be an object')
+    if "id" in message and request_id is None:
+        raise _invalid('"id" must be a string or an integer')
+    return "id" in message
+
+
+def _raise_if_rejected(verdict: Any) -> Any:
+    if isinstance(verdict, inbound.InboundLadderRejection):
+        raise RpcError(verdict.code, verdict.message, verdict.data, status=400)
+    return verdict
+
+
+def _call(method: str, request: Request) -> dict[str, Any]:
+    handler = METHODS.get(method)
+    if handler is None or (method, request.version) not in CLIENT_REQUESTS:
+        status = 404 if request.is_modern else 200
+        raise RpcError(METHOD_NOT_FOUND, "Method not found.", status=status)
+    if request.params.get("arguments", {}) is None:
+        del request.params["arguments"]
+    try:
+        validate_client_request(method, request.version, request.params)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+        problem = f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"
+        status = 400 if request.is_modern and "_meta" in first["loc"] else 200
+        raise RpcError(INVALID_PARAMS, f"Invalid {problem}.", status=status) from None
+    return handler(request)

@@ -1,0 +1,44 @@
+"""What passes between a transport and the methods."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from subactid_mcp.guard import Session
+
+REASON_META_KEY = "subactid/reason"
+LEGACY_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
+
+
+class RpcError(Exception):
+    """A JSON-RPC error, with the status that it gets over HTTP."""
+
+    def __init__(self, code: int, message: str, data: Any = None, *, status: int = 200) -> None:
+        super().__init__(message)
+        self.status = status
+        self._error = {"code": code, "message": message}
+        if data is not None:
+            self._error["data"] = data
+
+    def reply(self, request_id: object = None) -> "Reply":
+        return Reply(self.status, {"jsonrpc": "2.0", "id": request_id, "error": self._error})
+
+
+class Reply(NamedTuple):
+    status: int
+    body: Any = None
+
+
+@dataclass(slots=True)
+class Request:
+    session: Session
+    version: str
+    params: dict[str, Any]
+    #: The MCP headers by lower-case name, on a transport that has headers.
+    headers: Mapping[str, str] | None
+
+    @property
+    def is_modern(self) -> bool:
+        return self.version in MODERN_PROTOCOL_VERSIONS

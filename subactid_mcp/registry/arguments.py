@@ -1,0 +1,154 @@
+"""Reads arguments as agents really send them, guided by the input schema.
+
+Two slips are mended: `null` for "left out", and an object or array sent as JSON text. An unknown
+name is refused at any depth, because a filter that is silently lost widens a query.
+"""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from subactid_mcp import jsontext
+from subactid_mcp.conf import get_config
+from subactid_mcp.registry.errors import InvalidArguments
+from subactid_mcp.registry.schemas import Schema
+
+_Path = tuple[object, ...]
+
+_ANY_TYPE = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
+# n8n adds this to the arguments of every call.
+_CLIENT_NOISE = "toolCallId"
+
+
+class _Shape:
+    """What one place in a schema admits, with its unions flattened."""
+
+    def __init__(self, schema: Schema, root: Schema, known: dict[int, "_Shape"]) -> None:
+        known[id(schema)] = self
+        self.types: set[str] = set()
+        self.objects: list[_ObjectShape] = []
+        self.items: list[_Shape] = []
+        self.leading_items: list[_Shape] = []
+
+        def child(part: object) -> _Shape:
+            part = part if isinstance(part, dict) else _ANYTHING
+            return known.get(id(part)) or _Shape(part, root, known)
+
+        arms = list(_arms(schema, root))
+        for arm in arms:
+            declared = arm.get("type", _ANY_TYPE)
+            self.types.update([declared] if isinstance(declared, str) else declared)
+        self.is_scalar = not self.types & {"object", "array"}
+        self.is_opaque = any(not arm.keys() & {"type", "enum", "const"} for arm in arms)
+        for arm in () if self.is_opaque else arms:
+            if _admits(arm, "object"):
+                self.objects.append(_ObjectShape(arm, child))
+            if _admits(arm, "array"):
+                self.items.append(child(arm.get("items")))
+                self.leading_items = [child(part) for part in arm.get("prefixItems", ())]
+
+
+class _ObjectShape:
+    def __init__(self, schema: Schema, child: Any) -> None:
+        self.properties: dict[str, _Shape] = {
+            name: child(part) for name, part in schema.get("properties", {}).items()
+        }
+        self.required = frozenset(schema.get("required", ()))
+        others = schema.get("additionalProperties")
+        self.others: _Shape | None = None if others is False else child(others)
+        self.tags = {
+            name: part["const"]
+            for name, part in schema.get("properties", {}).items()
+            if "const" in part
+        }
+
+    def misfit(self, value: Mapping[str, Any]) -> tuple[int, int, int]:
+        wrong_tags = sum(value.get(name, tag) != tag for name, tag in self.tags.items())
+        unknown = 0 if self.others else len(value.keys() - self.properties.keys())
+        return wrong_tags, unknown, len(self.required - value.keys())
+
+
+_ANYTHING: Schema = {}
+
+
+def _admits(schema: Schema, json_type: str) -> bool:
+    declared = schema.get("type", ())
+    return declared == json_type if isinstance(declared, str) else json_type in declared
+
+
+def _arms(schema: Schema, root: Schema) -> Iterator[Schema]:
+    if target := root.get("$defs", {}).get(schema.get("$ref", "").removeprefix("#/$defs/")):
+        yield from _arms(target, root)
+    elif "type" not in schema and (choices := schema.get("anyOf") or schema.get("oneOf")):
+        for choice in choices:
+            yield from _arms(choice, root)
+    else:
+        yield schema
+
+
+def _tidy(value: Any, shape: _Shape, path: _Path, may_decode: bool) -> Any:
+    if shape.is_scalar or shape.is_opaque:
+        return value
+    if may_decode and isinstance(value, str) and "string" not in shape.types:
+        value, may_decode = _decoded(value, path), False
+    if isinstance(value, dict) and shape.objects:
+        return _tidy_object(value, shape.objects, path, may_decode)
+    # A union of several array types is left to the validator.
+    if isinstance(value, list) and len(shape.items) == 1:
+        leading, rest = shape.leading_items, shape.items[0]
+        if leading or not (rest.is_scalar or rest.is_opaque):
+            return [
+                _tidy(item, leading[n] if n < len(leading) else rest, (*path, n), may_decode)
+                for n, item in enumerate(value)
+            ]
+    return value
+
+
+def _decoded(text: str, path: _Path) -> Any:
+    try:
+        value = jsontext.decode(text, get_config().max_json_depth)
+    except jsontext.TooDeep as error:
+        raise InvalidArguments([(path, str(error))]) from None
+    except ValueError:
+        return text
+    return value if isinstance(value, dict | list) else text
+
+
+def _tidy_object(
+    value: Mapping[str, Any], choices: list[_ObjectShape], path: _Path, may_decode: bool
+) -> dict[str, Any]:
+    shape = choices[0] if len(choices) == 1 else min(choices, key=lambda c: c.misfit(value))
+    tidied = {}
+    for name, item in value.items():
+        inner = shape.properties.get(name, shape.others)
+        if inner is None:
+            raise InvalidArguments(
+                ((*path, _shown(unknown)), _unknown_name(unknown, shape))
+                for unknown in value
+                if unknown not in shape.properties
+            )
+        means_left_out = item is None and "null" not in inner.types and name in shape.properties
+        if not means_left_out or name in shape.required:
+            tidied[name] = _tidy(item, inner, (*path, name), may_decode)
+    return tidied
+
+
+def _shown(name: str) -> str:
+    return name[:64] if name[:64].isprintable() else ascii(name[:64])
+
+
+def _unknown_name(name: str, shape: _ObjectShape) -> str:
+    if close := difflib.get_close_matches(name[:64], shape.properties, n=1):
+        return f"unknown name (did you mean {close[0]}?)"
+    return f"unknown name (expected: {', '.join(shape.properties) or 'none'})"
+
+
+class ArgumentReader:
+    def __init__(self, schema: Schema) -> None:
+        self._choices = _Shape(schema, schema, {}).objects
+        self._drops_noise = _CLIENT_NOISE not in schema.get("properties", {})
+
+    def read(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        if self._drops_noise and _CLIENT_NOISE in arguments:
+            arguments = {name: item for name, item in arguments.items() if name != _CLIENT_NOISE}
+        return _tidy_object(arguments, self._choices, (), may_decode=True)

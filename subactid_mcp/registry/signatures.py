@@ -1,0 +1,76 @@
+"""A function's parameters: which the agent fills, and which we do."""
+
+import inspect
+import types
+import typing
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic.fields import FieldInfo
+from typing_extensions import TypedDict
+
+from subactid_mcp.registry.arguments import ArgumentReader
+from subactid_mcp.registry.errors import InvalidArguments, UnusableHandler
+from subactid_mcp.registry.schemas import closed, schema_of
+from subactid_mcp.tokens.caller import Caller
+
+_INJECTED = (Caller,)
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def _injected_type(hint: Any) -> type | None:
+    """Find `Caller`, `Caller | None` and `Annotated[Caller, ...]`.
+
+    Anywhere else `Caller` refuses to have a schema, so no agent can supply one.
+    """
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return _injected_type(arguments[0])
+    if origin in (typing.Union, types.UnionType):
+        others = [argument for argument in arguments if argument is not type(None)]
+        return _injected_type(others[0]) if len(others) == 1 else None
+    return next((kind for kind in _INJECTED if hint is kind), None)
+
+
+def _field(parameter: inspect.Parameter, hint: Any) -> Any:
+    if parameter.default is parameter.empty:
+        return hint
+    if isinstance(parameter.default, FieldInfo):
+        return Annotated[hint, parameter.default]
+    return Annotated[hint, Field(default=parameter.default)]
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise UnusableHandler("it is a generator. Return a list instead")
+        hints = typing.get_type_hints(function, include_extras=True)
+        self.returns: Any = hints.get("return", Any)
+        self.injected: dict[str, type] = {}
+        fields = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind not in _BY_NAME:
+                raise UnusableHandler(f"parameter {name!r} is {parameter.kind.description}")
+            if name not in hints:
+                raise UnusableHandler(f"parameter {name!r} has no type hint")
+            if injected := _injected_type(hints[name]):
+                self.injected[name] = injected
+            else:
+                fields[name] = _field(parameter, hints[name])
+        arguments = TypedDict("Arguments", fields)  # type: ignore[misc]
+        adapter = TypeAdapter(with_config(ConfigDict(allow_inf_nan=False))(arguments))
+        self.schema = closed(schema_of(adapter, "validation"))
+        self._validator = adapter.validator
+        self._reader = ArgumentReader(self.schema)
+
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            # Forbidden again: in a union, pydantic may pick another member than the reader did.
+            values: dict[str, Any] = self._validator.validate_python(
+                self._reader.read(arguments), extra="forbid"
+            )
+        except ValidationError as error:
+            problems = error.errors(include_url=False, include_context=False, include_input=False)
+            raise InvalidArguments((each["loc"], each["msg"]) for each in problems) from None
+        return values
