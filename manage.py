@@ -11,7 +11,7 @@ VENV_PYTHON = Path(__file__).resolve().parent / ".venv" / "bin" / "python"
 def main() -> None:
     # scripts/demo installs into .venv, which nobody should have to activate.
     if sys.prefix == sys.base_prefix and VENV_PYTHON.exists():
-        os.execv(VENV_PYTHON, [VENV_PYTHON, *sys.argv])  # noqa: S606
+        os.execv(VENV_PYTHON, [str(VENV_PYTHON), *sys.argv])  # noqa: S606
 
     from django.core.management import execute_from_command_line
 

@@ -16,7 +16,7 @@ class CommentInline(_CommentInline):
     """Comments come from agents, so here they can only be read and deleted."""
 
     model = Comment
-    fields = readonly_fields = ["body", "author", "agent", "created_at"]
+    readonly_fields = ["body", "author", "agent", "created_at"]
     max_num = 0
 
 

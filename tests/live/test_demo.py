@@ -60,6 +60,7 @@ def test_what_the_demo_prints_works_and_it_runs_twice(checkout):
     own = f"DATABASE_URL=sqlite:///{checkout.parent}/from-file.db\nALLOWED_HOSTS=jira.internal\n"
     (checkout / ".env").write_text(own)
     env = environment(DATABASE_URL=f"sqlite:///{checkout.parent}/from-shell.db")
+    env["DJANGO_SETTINGS_MODULE"] = "another_site.settings"
     assert "Every step went as it should" in run(*DEMO, "--once", cwd=checkout, env=env)
     assert (checkout / ".env").read_text() == own
     assert list(checkout.parent.glob("*.db")) == []
