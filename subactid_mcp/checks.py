@@ -32,7 +32,7 @@ def _check_database(alias: str) -> Iterator[checks.CheckMessage]:
     database = connections.settings[alias]
     if not database["AUTOCOMMIT"]:
         yield checks.Error(
-            f"DATABASES[{alias!r}] has AUTOCOMMIT off, so no audit row could commit before its call.",
+            f"DATABASES[{alias!r}] has AUTOCOMMIT off, so audit rows could not commit.",
             hint="Turn it on, or name another alias in SUBACTID_MCP['DATABASE'].",
             id="subactid_mcp.E002",
         )

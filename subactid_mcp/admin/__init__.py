@@ -13,7 +13,7 @@ class ScopeAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
 
 class ToolPolicyForm(forms.ModelForm):  # type: ignore[type-arg]
-    scopes = forms.ModelMultipleChoiceField(None)
+    scopes: Any = forms.ModelMultipleChoiceField(None)
 
     class Meta:
         model = ToolPolicy

@@ -44,7 +44,7 @@ class AppendOnlyModel(OwnModel):
         base_manager_name = "objects"
         default_permissions = ("view",)
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         if not self._state.adding:
             raise AppendOnlyError
         super().save(**{**options, "force_insert": True})

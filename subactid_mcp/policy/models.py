@@ -1,6 +1,6 @@
 import re
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from django.core.exceptions import ValidationError
 from django.db import models, transaction
@@ -40,7 +40,7 @@ class Scope(OwnModel):
     )
     description = models.TextField(_("description"), blank=True)
 
-    objects: ClassVar[OwnManager["Scope"]] = OwnManager()
+    objects: ClassVar[OwnManager[Self]] = OwnManager()
 
     class Meta:
         base_manager_name = "objects"
@@ -72,7 +72,7 @@ class ToolPolicy(OwnModel):
     )
     enabled = models.BooleanField(_("enabled"), default=True)
 
-    objects: ClassVar[OwnManager["ToolPolicy"]] = OwnManager()
+    objects: ClassVar[OwnManager[Self]] = OwnManager()
 
     class Meta:
         base_manager_name = "objects"
@@ -99,7 +99,7 @@ class RequiredScope(OwnModel):
     # A token needs every scope of a policy, so deleting one would widen access.
     scope = models.ForeignKey(Scope, on_delete=models.PROTECT)
 
-    objects: ClassVar[OwnManager["RequiredScope"]] = OwnManager()
+    objects: ClassVar[OwnManager[Self]] = OwnManager()
 
     class Meta:
         base_manager_name = "objects"
