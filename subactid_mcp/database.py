@@ -43,6 +43,10 @@ class OwnModel(models.Model):
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
         return super().delete(using or get_config().database, keep_parents)
 
+    def validate_constraints(self, exclude: Any = None) -> None:
+        for constraint in self._meta.constraints:
+            constraint.validate(type(self), self, exclude, get_config().database)  # type: ignore[attr-defined]
+
 
 class Select:
     """A `values_list` query whose SQL is built once for each database.

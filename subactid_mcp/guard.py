@@ -1,6 +1,7 @@
 """The only door to a handler: authenticate, decide, record, and only then run."""
 
 import logging
+from asyncio import CancelledError
 from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any
@@ -115,10 +116,9 @@ class Permit:
             invalid = isinstance(error, InvalidArguments)
             self._record_end("invalid_arguments" if invalid else "tool_error", started)
             raise
-        except BaseException as error:
+        # One tool's sys.exit() must not end an ASGI server.
+        except (Exception, SystemExit, CancelledError) as error:
             self._record_end("failed", started, exception=type(error).__name__)
-            if not isinstance(error, Exception):
-                raise
             logger.exception("%s failed (audit id %s).", self._name, self.event_id)
             raise ToolError(f"{self._name} failed. Audit id: {self.event_id}.") from None
         if self._high_risk:

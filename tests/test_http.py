@@ -194,3 +194,14 @@ def test_resource_url_names_the_public_address(client, configure):
     assert post(None, {})["WWW-Authenticate"].endswith(
         '"https://tools.example/.well-known/oauth-protected-resource/mcp"'
     )
+
+
+def test_a_wrong_host_is_a_400(settings, client, plane):
+    settings.MIDDLEWARE = []
+    assert client.get(METADATA, headers={"Host": "other.example"}).status_code == 400
+
+
+def test_the_test_client_gets_past_a_redirect_to_https(settings, plane, runs):
+    settings.MIDDLEWARE = ["django.middleware.security.SecurityMiddleware"]
+    settings.SECURE_SSL_REDIRECT = True
+    assert plane.client(scope="read").call("echo", text="a").data == "a"

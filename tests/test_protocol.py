@@ -153,6 +153,7 @@ def test_mirrored_arguments_must_match_but_reveal_no_hidden_tool(plane, agent, a
         return modern_post(token, "tools/call", params, Mcp_Param_Region=region)
 
     assert send(agent.token, "eu").json()["result"]["structuredContent"] == {"result": "eu"}
+    assert agent.call("echo", region="é").data == "é"
     assert error_of(send(agent.token, "us")) == (400, -32020)
     assert send(plane.mint(), "us").json()["result"]["isError"] is True
 

@@ -332,3 +332,76 @@ def test_an_async_tool_shares_the_requests_transaction(agent, allowed, atomic_re
 
     assert agent.call("write", name="bad").text == "No."
     assert agent.call("write", name="good").data == 1
+
+
+def test_a_definition_is_plain_json(agent, allowed):
+    @allowed
+    def odd(top: Annotated[float, Field(description=gettext_lazy("Top."))] = float("inf")): ...
+
+    [listed] = agent.request("tools/list").body["result"]["tools"]
+    assert listed["inputSchema"]["properties"]["top"]["description"] == "Top."
+
+
+class Price(BaseModel):
+    amount: float
+
+
+class Booking(BaseModel):
+    model_config = ConfigDict(strict=True)
+    day: datetime.date
+
+
+@pytest.mark.parametrize(
+    ("hint", "sent", "got"),
+    [
+        (int, "5", 5),
+        (int | bool, True, True),
+        (Literal["a", 1], None, "default"),
+        (Booking, {"day": "2026-01-02"}, {"day": "2026-01-02"}),
+        (int, True, None),
+        (list[float], [1, "inf"], None),
+        (Price, {"amount": "NaN"}, None),
+        (Booking, {"day": 0}, None),
+        (str, "\ud800", None),
+    ],
+)
+def test_values_are_coerced_only_where_the_meaning_is_plain(agent, allowed, hint, sent, got):
+    def take(value="default"):
+        return [value]
+
+    take.__annotations__ = {"value": hint}
+    allowed(take)
+    result = agent.call("take", value=sent)
+    assert result.data == [got] if got else result.text.startswith("Invalid arguments.")
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [(Point, Point(None, "a")), (float, float("nan")), (Price, Price(amount=float("inf")))],
+)
+def test_a_result_that_breaks_its_schema_is_a_failure(agent, allowed, hint, value):
+    give = tool_named("give", lambda: value)
+    give.__annotations__ = {"return": hint}
+    allowed(give)
+    assert agent.call("give").text.startswith("give failed.")
+
+
+@pytest.mark.parametrize("error", [SystemExit(2), asyncio.CancelledError()])
+def test_no_exception_of_a_tool_reaches_the_server(agent, allowed, error):
+    @allowed
+    def stop():
+        raise error
+
+    assert agent.call("stop").text.startswith("stop failed.")
+
+
+def test_a_tool_error_keeps_its_text_through_a_task_group(agent, allowed):
+    async def refuse():
+        raise ToolError("No.")
+
+    @allowed
+    async def gather():
+        async with asyncio.TaskGroup() as group:
+            group.create_task(refuse())
+
+    assert agent.call("gather").text == "No."

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from django.core.exceptions import DisallowedHost
 from django.db import connections, transaction
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
@@ -50,6 +51,8 @@ def _sessionless(view: View) -> View:
     def answer(request: HttpRequest, mount: str, **captured: object) -> HttpResponseBase:
         try:
             return view(request, mount)
+        except DisallowedHost:
+            return _http_error(400, "The Host header is not in ALLOWED_HOSTS.")
         except Exception:
             logger.exception("The MCP endpoint failed.")
             return json_response(500, challenges.SERVER_ERROR)

@@ -4,8 +4,10 @@ Two slips are mended: `null` for "left out", and an object or array sent as JSON
 name is refused at any depth, because a filter that is silently lost widens a query.
 """
 
+import contextlib
 import difflib
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from subactid_mcp import jsontext
@@ -15,7 +17,15 @@ from subactid_mcp.registry.schemas import Schema
 
 _Path = tuple[object, ...]
 
-_ANY_TYPE = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
+_JSON_TYPES: Mapping[type, str] = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
 # n8n adds this to the arguments of every call.
 _CLIENT_NOISE = "toolCallId"
 
@@ -35,15 +45,16 @@ class _Shape:
             return known.get(id(part)) or _Shape(part, root, known)
 
         arms = list(_arms(schema, root))
-        for arm in arms:
-            declared = arm.get("type", _ANY_TYPE)
-            self.types.update([declared] if isinstance(declared, str) else declared)
-        self.is_scalar = not self.types & {"object", "array"}
+        self.types.update(*map(_types_of, arms))
         self.is_opaque = any(not arm.keys() & {"type", "enum", "const"} for arm in arms)
+        self.is_numeric = bool(self.types & {"integer", "number"})
+        self.needs_reading = not self.is_opaque and (
+            self.is_numeric or bool(self.types & {"object", "array"})
+        )
         for arm in () if self.is_opaque else arms:
-            if _admits(arm, "object"):
+            if "object" in _types_of(arm):
                 self.objects.append(_ObjectShape(arm, child))
-            if _admits(arm, "array"):
+            if "array" in _types_of(arm):
                 self.items.append(child(arm.get("items")))
                 self.leading_items = [child(part) for part in arm.get("prefixItems", ())]
 
@@ -71,9 +82,12 @@ class _ObjectShape:
 _ANYTHING: Schema = {}
 
 
-def _admits(schema: Schema, json_type: str) -> bool:
-    declared = schema.get("type", ())
-    return declared == json_type if isinstance(declared, str) else json_type in declared
+def _types_of(schema: Schema) -> Collection[str]:
+    if "type" in schema:
+        return [schema["type"]] if isinstance(schema["type"], str) else list(schema["type"])
+    if "enum" in schema:
+        return [_JSON_TYPES[type(choice)] for choice in schema["enum"]]
+    return _JSON_TYPES.values()
 
 
 def _arms(schema: Schema, root: Schema) -> Iterator[Schema]:
@@ -87,8 +101,10 @@ def _arms(schema: Schema, root: Schema) -> Iterator[Schema]:
 
 
 def _tidy(value: Any, shape: _Shape, path: _Path, may_decode: bool) -> Any:
-    if shape.is_scalar or shape.is_opaque:
+    if not shape.needs_reading:
         return value
+    if shape.is_numeric and type(value) is not int and _only_passes_for_a_number(value, shape):
+        raise InvalidArguments([(path, "Input should be a finite number")])
     if may_decode and isinstance(value, str) and "string" not in shape.types:
         value, may_decode = _decoded(value, path), False
     if isinstance(value, dict) and shape.objects:
@@ -96,12 +112,22 @@ def _tidy(value: Any, shape: _Shape, path: _Path, may_decode: bool) -> Any:
     # A union of several array types is left to the validator.
     if isinstance(value, list) and len(shape.items) == 1:
         leading, rest = shape.leading_items, shape.items[0]
-        if leading or not (rest.is_scalar or rest.is_opaque):
+        if leading or rest.needs_reading:
             return [
                 _tidy(item, leading[n] if n < len(leading) else rest, (*path, n), may_decode)
                 for n, item in enumerate(value)
             ]
     return value
+
+
+def _only_passes_for_a_number(value: Any, shape: _Shape) -> bool:
+    """Validators kindly take "5" for 5, but also true for record 1 and "nan" for a price."""
+    if type(value) is bool:
+        return "boolean" not in shape.types
+    if type(value) is float or (type(value) is str and "string" not in shape.types):
+        with contextlib.suppress(ValueError):
+            return not math.isfinite(float(value))
+    return False
 
 
 def _decoded(text: str, path: _Path) -> Any:

@@ -1,5 +1,6 @@
 """Turns what a tool returns into a result: structured content, repeated as text."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -24,6 +25,8 @@ def _evaluated(value: Any) -> Any:
         return {_evaluated(key): _evaluated(item) for key, item in value.items()}
     if isinstance(value, list | tuple | QuerySet):
         return [_evaluated(item) for item in value]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {f.name: _evaluated(getattr(value, f.name)) for f in dataclasses.fields(value)}
     return value
 
 
@@ -31,6 +34,19 @@ def _serialisable(value: Any) -> Any:
     if isinstance(value, Promise | QuerySet):
         return _evaluated(value)
     raise TypeError(f"a {type(value).__qualname__} cannot be written as JSON")
+
+
+def as_json(value: Any) -> Any:
+    """Return a copy made of JSON's own types. An infinity becomes null."""
+    text = pydantic_core.to_json(value, fallback=_serialisable, inf_nan_mode="null")
+    return pydantic_core.from_json(text)
+
+
+def data_result(structured: dict[str, Any]) -> Result:
+    text = pydantic_core.to_json(structured).decode()
+    if "NaN" in text or "Infinity" in text:
+        pydantic_core.from_json(text, allow_inf_nan=False)  # Raises, unless they are in strings.
+    return {**text_result(text), "structuredContent": structured}
 
 
 def _wrapped(schema: Schema) -> Schema:
@@ -46,7 +62,7 @@ class Output:
         adapter: TypeAdapter[Any] = TypeAdapter(hint)
         self._validator, self._serializer = adapter.validator, adapter.serializer
         self.schema: Schema | None = None
-        self._wraps: bool | None = None
+        self._wraps = False
         if hint is not Any:
             schema = schema_of(adapter, "serialization")
             self._wraps = schema.get("type") != "object"
@@ -56,16 +72,19 @@ class Output:
         if isinstance(value, Iterator):
             value = list(value)
         try:
-            value = self._validator.validate_python(value, by_name=True)
-        except ValidationError:
-            value = self._validator.validate_python(_evaluated(value), by_name=True)
-        if isinstance(value, str | Promise) and self._wraps is not False:
-            text = str.__str__(str(value) if isinstance(value, Promise) else value)
-            return {**text_result(text), "structuredContent": {"result": text}}
-        document = self._serializer.to_json(
-            value, by_alias=True, fallback=_serialisable, warnings=False
+            data = self._dump(value)
+        except (ValidationError, pydantic_core.PydanticSerializationError):
+            data = self._dump(_evaluated(value))
+        if isinstance(data, str) and isinstance(value, str | Promise):
+            return {**text_result(data), "structuredContent": {"result": data}}
+        return data_result({"result": data} if self._wraps or not isinstance(data, dict) else data)
+
+    def _dump(self, value: Any) -> Any:
+        # The validator trusts an instance's fields. The serializer's warnings do not.
+        return self._serializer.to_python(
+            self._validator.validate_python(value, by_name=True),
+            mode="json",
+            by_alias=True,
+            fallback=_serialisable,
+            warnings="error",
         )
-        if self._wraps or not document.startswith(b"{"):
-            document = b'{"result":%b}' % document
-        structured = pydantic_core.from_json(document, allow_inf_nan=False)
-        return {**text_result(document.decode()), "structuredContent": structured}

@@ -7,11 +7,19 @@ from typing import Any, TypeVar
 from asgiref.sync import async_to_sync
 from django.db import connections, transaction
 
+from subactid_mcp.registry.errors import ToolError
+
 T = TypeVar("T")
 
 
 async def _awaited(awaitable: Awaitable[T]) -> T:
-    return await awaitable
+    try:
+        return await awaitable
+    except ExceptionGroup as group:
+        # A TaskGroup wraps what its tasks raise, which would hide a ToolError's text.
+        if all(isinstance(error, ToolError) for error in group.exceptions):
+            raise group.exceptions[0] from None
+        raise
 
 
 def call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:

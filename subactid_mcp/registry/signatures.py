@@ -6,8 +6,9 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic_core import PydanticSerializationError, to_json
 from typing_extensions import TypedDict
 
 from subactid_mcp.registry.arguments import ArgumentReader
@@ -59,17 +60,19 @@ class Signature:
             else:
                 fields[name] = _field(parameter, hints[name])
         arguments = TypedDict("Arguments", fields)  # type: ignore[misc]
-        adapter = TypeAdapter(with_config(ConfigDict(allow_inf_nan=False))(arguments))
+        adapter = TypeAdapter(arguments)
         self.schema = closed(schema_of(adapter, "validation"))
         self._validator = adapter.validator
         self._reader = ArgumentReader(self.schema)
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            # Forbidden again: in a union, pydantic may pick another member than the reader did.
-            values: dict[str, Any] = self._validator.validate_python(
-                self._reader.read(arguments), extra="forbid"
-            )
+            # As JSON, so that a strict model takes a date as text. Extra names are forbidden
+            # again: in a union, pydantic may pick another member than the reader did.
+            document = to_json(self._reader.read(arguments))
+            values: dict[str, Any] = self._validator.validate_json(document, extra="forbid")
+        except PydanticSerializationError:
+            raise InvalidArguments([((), "text must be valid Unicode")]) from None
         except ValidationError as error:
             problems = error.errors(include_url=False, include_context=False, include_input=False)
             raise InvalidArguments((each["loc"], each["msg"]) for each in problems) from None

@@ -40,7 +40,7 @@ class FunctionTool(Entry):
 
     def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
         # Imported here: a site with no tools should not pay for pydantic.
-        from subactid_mcp.registry.results import Output
+        from subactid_mcp.registry.results import Output, as_json
         from subactid_mcp.registry.signatures import Signature
 
         self.name = options.get("name", function.__name__)
@@ -61,7 +61,7 @@ class FunctionTool(Entry):
             "outputSchema": self._output.schema,
             "annotations": {hint: options[key] for key, hint in _HINTS.items() if key in options},
         }
-        self.definition = {key: value for key, value in definition.items() if value}
+        self.definition = as_json({key: value for key, value in definition.items() if value})
 
     def bind(self, arguments: Mapping[str, Any], caller: Caller) -> Callable[[], Result]:
         values = self._signature.validate(arguments)

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from django import test
+from django.conf import settings
 from django.urls import reverse
+
+from subactid_mcp.registry import registry
 
 _FIRST_MODERN_VERSION = "2026-07-28"
 
@@ -22,7 +25,7 @@ class Result:
     @property
     def is_error(self) -> bool:
         """Whether the request was refused or failed, at any level."""
-        return self.status >= 400 or "error" in self._body or bool(self._result.get("isError"))
+        return self.status >= 300 or "error" in self._body or bool(self._result.get("isError"))
 
     @property
     def reason(self) -> str | None:
@@ -67,6 +70,7 @@ class Client:
         self.path = path or reverse("subactid_mcp:endpoint")
         self.version = version
         self._http = test.Client(enforce_csrf_checks=True)
+        self._secure = settings.SECURE_SSL_REDIRECT
         self._ids = itertools.count(1)
 
     def call(self, name: str, /, **arguments: Any) -> Result:
@@ -96,15 +100,20 @@ class Client:
                 **params.get("_meta", {}),
             }
         message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
-        response = self._http.post(self.path, message, "application/json", headers=headers)
+        response = self._http.post(
+            self.path, message, "application/json", secure=self._secure, headers=headers
+        )
         return Result(response.status_code, response.json() if response.content else None, response)
 
 
 def _mirrored_headers(method: str, params: Mapping[str, Any]) -> dict[str, str]:
     # Imported late: the SDK is slow to load, and a control plane alone does not need it.
-    from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value
+    from mcp.shared import inbound
 
     headers = {"Mcp-Method": method}
-    if isinstance(name := params.get(NAME_BEARING_METHODS.get(method, "")), str):
-        headers["Mcp-Name"] = encode_header_value(name)
+    if isinstance(name := params.get(inbound.NAME_BEARING_METHODS.get(method, "")), str):
+        headers["Mcp-Name"] = inbound.encode_header_value(name)
+        if method == "tools/call" and (entry := registry.get("tool", name)):
+            mirrored = inbound.x_mcp_header_map(entry.definition["inputSchema"])
+            headers |= inbound.mcp_param_headers(mirrored, params.get("arguments") or {})
     return headers
