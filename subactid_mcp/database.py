@@ -45,7 +45,7 @@ class OwnModel(models.Model):
 
     def validate_constraints(self, exclude: Any = None) -> None:
         for constraint in self._meta.constraints:
-            constraint.validate(type(self), self, exclude, get_config().database)  # type: ignore[attr-defined]
+            constraint.validate(type(self), self, exclude, get_config().database)
 
 
 class Select:

@@ -61,6 +61,10 @@ class Output:
     def __init__(self, hint: Any) -> None:
         adapter: TypeAdapter[Any] = TypeAdapter(hint)
         self._validator, self._serializer = adapter.validator, adapter.serializer
+        # Anyone can put anything in a dataclass, and the validator takes an instance on trust.
+        self._recheck: TypeAdapter[Any] | None = None
+        if "'type': 'dataclass'" in repr(adapter.core_schema):
+            self._recheck = TypeAdapter(tuple[hint], config={"revalidate_instances": "always"})
         self.schema: Schema | None = None
         self._wraps = False
         if hint is not Any:
@@ -80,7 +84,8 @@ class Output:
         return data_result({"result": data} if self._wraps or not isinstance(data, dict) else data)
 
     def _dump(self, value: Any) -> Any:
-        # The validator trusts an instance's fields. The serializer's warnings do not.
+        if self._recheck:
+            self._recheck.validator.validate_python((value,), by_name=True)
         return self._serializer.to_python(
             self._validator.validate_python(value, by_name=True),
             mode="json",
