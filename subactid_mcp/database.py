@@ -48,6 +48,25 @@ class OwnModel(models.Model):
             constraint.validate(type(self), self, exclude, get_config().database)
 
 
+@functools.cache
+def _for_sqlite(sql: str) -> str:
+    return sql % (("?",) * sql.count("%s"))
+
+
+def _execute(connection: BaseDatabaseWrapper, sql: str, params: list[Any]) -> tuple[Any, Any]:
+    """Run one statement, and return its rows (if it has any) and the driver's last row id."""
+    watched = connection.execute_wrappers or connection.queries_logged
+    driver = connection.connection
+    if connection.vendor == "sqlite" and driver and connection.autocommit and not watched:
+        # Django's cursor rewrites the SQL each time, which takes longer than SQLite's own read.
+        with connection.wrap_database_errors:
+            result = driver.execute(_for_sqlite(sql), params)
+            return result.fetchall(), result.lastrowid
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return (cursor.fetchall(), None) if cursor.description else (None, cursor.lastrowid)
+
+
 class Select:
     """A `values_list` query whose SQL is built once for each database.
 
@@ -67,9 +86,8 @@ class Select:
     def fetch(self, **values: Any) -> list[tuple[Any, ...]]:
         connection = own_connection()
         sql, params = self._compile(connection.alias)
-        with connection.cursor() as cursor:
-            cursor.execute(sql, [values[name] if name else fixed for name, fixed in params])
-            rows: list[tuple[Any, ...]] = cursor.fetchall()
+        params = [values[name] if name else fixed for name, fixed in params]
+        rows: list[tuple[Any, ...]] = _execute(connection, sql, params)[0]
         return rows
 
 
@@ -103,8 +121,6 @@ class Insert:
         for index in self._times:
             params[index] = connection.ops.adapt_datetimefield_value(params[index])
         for index in self._documents:
-            params[index] = jsontext.encode(params[index])
-        with connection.cursor() as cursor:
-            cursor.execute(sql, params)
-            new_id: int = cursor.fetchone()[0] if returning else cursor.lastrowid
-        return new_id
+            params[index] = jsontext.encode_ascii(params[index])
+        rows, last_id = _execute(connection, sql, params)
+        return int(rows[0][0] if returning else last_id)

@@ -1,5 +1,6 @@
 """The only door to a handler: authenticate, decide, record, and only then run."""
 
+import functools
 import logging
 from asyncio import CancelledError
 from collections.abc import Callable, Mapping
@@ -7,16 +8,22 @@ from time import perf_counter
 from typing import Any
 
 from subactid_mcp.audit import writer
-from subactid_mcp.audit.events import NOBODY, identity, new_event
+from subactid_mcp.audit.events import NOBODY, Event, identity, new_event
 from subactid_mcp.audit.tally import record_refused_request
 from subactid_mcp.policy.decision import decide
 from subactid_mcp.policy.store import read_rules
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry.entries import Entry, Result, registry
 from subactid_mcp.registry.errors import InvalidArguments, ToolError
-from subactid_mcp.tokens.verifier import get_verifier
+from subactid_mcp.tokens.caller import Caller
+from subactid_mcp.tokens.verifier import MAX_REMEMBERED_TOKENS, get_verifier
 
 logger = logging.getLogger("subactid_mcp")
+
+
+@functools.lru_cache(MAX_REMEMBERED_TOKENS)
+def _identity_of(caller: Caller) -> Event:
+    return identity(caller.claims)
 
 
 def refuse_request(refusal: Refusal, route: str) -> Refusal:
@@ -44,7 +51,7 @@ class Session:
         except Refusal as refusal:
             raise refuse_request(refusal, route) from None
         self._just_introspected = self._always_introspects
-        self._who = identity(self.caller.claims)
+        self._who = _identity_of(self.caller)
 
     def visible(self, kind: str, name: str | None = None) -> list[Entry]:
         """Return the entries that this caller may use: all of a kind, or the one named."""

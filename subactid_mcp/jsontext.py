@@ -3,6 +3,8 @@
 import json
 from typing import Any, NoReturn
 
+from pydantic_core import PydanticSerializationError, to_json
+
 
 class TooDeep(ValueError):
     def __init__(self, limit: int) -> None:
@@ -15,8 +17,18 @@ def _refuse_constant(name: str) -> NoReturn:
 
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
-# ASCII output, so that a lone surrogate is escaped instead of breaking the encoding.
-encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+def encode(value: Any) -> bytes:
+    """Return UTF-8. A lone surrogate, which UTF-8 cannot hold, is written as an escape."""
+    try:
+        return to_json(value)
+    except PydanticSerializationError:
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def encode_ascii(value: Any) -> str:
+    """For values that hold no lone surrogate, bound for a stream of unknown encoding."""
+    return to_json(value, ensure_ascii=True).decode()
 
 
 def decode(text: str, max_depth: int) -> Any:

@@ -37,7 +37,9 @@ if not env.bool("BENCH_MIDDLEWARE"):
 DATABASES = {"default": {**env.db("BENCH_DATABASE_URL"), "CONN_MAX_AGE": None}}
 if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
     DATABASES["default"]["OPTIONS"] = {
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+        "init_command": (
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=4000"
+        ),
         "transaction_mode": "IMMEDIATE",
         "timeout": 20,
     }

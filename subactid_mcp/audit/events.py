@@ -30,7 +30,7 @@ def clean(value: object, limit: int = MAX_TEXT) -> str:
     size = fitting = 0
     for character in value:
         piece = character if character.isprintable() else ascii(character)[1:-1]
-        size += len(jsontext.encode(piece)) - 2
+        size += len(jsontext.encode_ascii(piece)) - 2
         if size > limit:
             return "".join(pieces[:fitting]) + "..."
         pieces.append(piece)

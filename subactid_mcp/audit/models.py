@@ -57,8 +57,14 @@ def _text(label: Any) -> "models.CharField[str, str]":
     return models.CharField(label, max_length=MAX_TEXT, blank=True)
 
 
-def _index(name: str, field: str, condition: Q | None = None) -> models.Index:
-    return models.Index(fields=[field, "id"], name=f"subactid_mcp_{name}", condition=condition)
+def _index(name: str, *fields: str, only: Q | None = None) -> models.Index:
+    """An index that serves a filter together with the log's order and any time range."""
+    return models.Index(fields=[*fields, "at"], name=f"subactid_mcp_{name}", condition=only)
+
+
+# SQLite uses a partial index only for a query that repeats its condition.
+HAS_REASON = Q(reason__gt="")
+NOT_A_CALL = ~Q(event="tool.call")
 
 
 class AuditEvent(AppendOnlyModel):
@@ -84,12 +90,16 @@ class AuditEvent(AppendOnlyModel):
     class Meta(AppendOnlyModel.Meta):
         # Every allowed call pays for each index that has no condition.
         indexes = [
-            _index("at", "at"),
+            _index("at"),
             _index("tool", "tool"),
             _index("sub", "sub"),
             _index("act", "act"),
             _index("task", "task_id"),
             _index("jti", "jti"),
+            _index("refused", only=Q(decision="deny")),
+            _index("reason", "reason", only=HAS_REASON),
+            _index("event", "event", only=NOT_A_CALL),
+            _index("parent", "parent_id", only=Q(parent_id__isnull=False)),
         ]
         verbose_name = _("audit event")
         verbose_name_plural = _("audit events")

@@ -49,7 +49,7 @@ def write_line(event: Event) -> None:
         return
     # Stderr may be closed, or None. One write, so that workers' lines do not interleave.
     with contextlib.suppress(OSError, ValueError, AttributeError):
-        sys.stderr.write(jsontext.encode(line) + "\n")
+        sys.stderr.write(jsontext.encode_ascii(line) + "\n")
         sys.stderr.flush()
 
 

@@ -28,8 +28,7 @@ _INVALID_REQUEST = -32600
 
 
 def json_response(status: int, body: Any, headers: dict[str, str] | None = None) -> HttpResponse:
-    content = jsontext.encode(body).encode()
-    return HttpResponse(content, "application/json", status=status, headers=headers)
+    return HttpResponse(jsontext.encode(body), "application/json", status=status, headers=headers)
 
 
 def _http_error(status: int, message: str, headers: dict[str, str] | None = None) -> HttpResponse:

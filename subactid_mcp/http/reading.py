@@ -21,17 +21,18 @@ def _too_large(limit: int) -> UnreadableBody:
 def read_body(request: HttpRequest, limit: int) -> bytes:
     """Read from the stream, since `request.body` would apply DATA_UPLOAD_MAX_MEMORY_SIZE."""
     environ = request.META
-    read = request.read
     try:
         if length := environ.get("CONTENT_LENGTH"):
-            if int(length) > limit:
+            if (size := int(length)) > limit:
                 raise _too_large(limit)
-        elif not isinstance(request, ASGIRequest):
+            return request.read(max(size, 0))
+        if isinstance(request, ASGIRequest):
+            body = request.read(limit + 1)
+        elif environ.get("wsgi.input_terminated"):
             # Django takes a WSGI body with no length as empty.
-            if not environ.get("wsgi.input_terminated"):
-                raise UnreadableBody(411, "This server needs a Content-Length header.")
-            read = environ["wsgi.input"].read
-        body = read(limit + 1)
+            body = environ["wsgi.input"].read(limit + 1)
+        else:
+            raise UnreadableBody(411, "This server needs a Content-Length header.")
     except (OSError, ValueError):
         raise UnreadableBody(400, "The body could not be read.") from None
     if len(body) > limit:

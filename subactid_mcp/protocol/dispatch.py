@@ -124,13 +124,21 @@ def _call(method: str, request: Request) -> dict[str, Any]:
     if handler is None or (method, request.version) not in CLIENT_REQUESTS:
         status = 404 if request.is_modern else 200
         raise RpcError(METHOD_NOT_FOUND, "Method not found.", status=status)
-    if request.params.get("arguments", {}) is None:
-        del request.params["arguments"]
+    _check_params(method, request)
+    return handler(request)
+
+
+def _check_params(method: str, request: Request) -> None:
+    params = request.params
+    if params.get("arguments", {}) is None:
+        del params["arguments"]
+    if isinstance(params.get("arguments"), dict):
+        # They may be large, and the handler's own schema checks them.
+        params = {**params, "arguments": {}}
     try:
-        validate_client_request(method, request.version, request.params)
+        validate_client_request(method, request.version, params)
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
         problem = f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"
         status = 400 if request.is_modern and "_meta" in first["loc"] else 200
         raise RpcError(INVALID_PARAMS, f"Invalid {problem}.", status=status) from None
-    return handler(request)
