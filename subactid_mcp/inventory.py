@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from django.db import models
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from subactid_mcp.policy.models import ToolPolicy
@@ -36,8 +37,13 @@ class Item:
         return State.ALLOWED if self.scopes else State.NEW
 
     @property
-    def controls(self) -> str:
-        return "high-risk" if self.policy and self.policy.high_risk else ""
+    def controls(self) -> list[str]:
+        return [gettext("high-risk")] if self.policy and self.policy.high_risk else []
+
+
+def item_named(kind: str, name: str) -> Item:
+    policy = ToolPolicy.objects.filter(kind=kind, name=name).prefetch_related("scopes").first()
+    return Item(kind, name, registry.get(kind, name), policy)
 
 
 def inventory() -> list[Item]:

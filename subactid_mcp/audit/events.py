@@ -14,6 +14,10 @@ Event = dict[str, Any]
 MAX_TEXT = 500
 _MAX_SCOPES = 8192
 
+CALL_EVENTS = {"tool": "tool.call", "resource": "resource.read", "prompt": "prompt.get"}
+KIND_OF_EVENT = {event: kind for kind, event in CALL_EVENTS.items()}
+EVENTS = (*KIND_OF_EVENT, "tool.result", "request", "policy.change")
+
 _LINE_KEYS = (
     *("event", "at", "tool", "route", "decision", "reason"),
     *("sub", "act", "instance", "depth", "task_id", "jti", "parent_id", "detail"),
@@ -24,12 +28,19 @@ def clean(value: object, limit: int = MAX_TEXT) -> str:
     """Escape what a database or a terminal cannot take, and cut what is too long."""
     if not isinstance(value, str):
         return ""
-    if len(value) <= limit // 2 and value.isascii() and value.isprintable():
+    if (
+        len(value) <= limit // 2
+        and value.isascii()
+        and value.isprintable()
+        and value == value.strip()
+    ):
         return value
     pieces: list[str] = []
     size = fitting = 0
-    for character in value:
+    for position, character in enumerate(value):
         piece = character if character.isprintable() else ascii(character)[1:-1]
+        if piece == " " and position in (0, len(value) - 1):
+            piece = "\\x20"  # Or it would pass for the same name without it.
         size += len(jsontext.encode_ascii(piece)) - 2
         if size > limit:
             return "".join(pieces[:fitting]) + "..."
@@ -56,7 +67,7 @@ def identity(claims: Mapping[str, Any]) -> Event:
             link["instance"] = instance
         chain.append(link)
         actor = actor.get("act")
-    task = claims.get("task")
+    task, scope = claims.get("task"), claims.get("scope")
     return {
         "sub": clean(claims.get("sub")),
         "act": chain[0]["sub"] if chain else "",
@@ -64,7 +75,7 @@ def identity(claims: Mapping[str, Any]) -> Event:
         "depth": len(chain) or None,
         "task_id": clean(task.get("id")) if isinstance(task, Mapping) else "",
         "jti": clean(claims.get("jti")),
-        "scopes": clean(claims.get("scope"), _MAX_SCOPES),
+        "scopes": clean(scope.strip(" "), _MAX_SCOPES) if isinstance(scope, str) else "",
         "chain": chain,
     }
 

@@ -7,7 +7,6 @@ from types import ModuleType
 from typing import Any
 
 from django.core.exceptions import DisallowedHost
-from django.db import connections, transaction
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.views.decorators.csrf import csrf_exempt
@@ -19,6 +18,7 @@ from subactid_mcp.guard import refuse_request
 from subactid_mcp.http import challenges, cors, locations
 from subactid_mcp.http.reading import McpHeaders, UnreadableBody, read_body
 from subactid_mcp.refusals import Refusal
+from subactid_mcp.transactions import non_atomic
 
 logger = logging.getLogger("subactid_mcp")
 
@@ -34,13 +34,6 @@ def json_response(status: int, body: Any, headers: dict[str, str] | None = None)
 def _http_error(status: int, message: str, headers: dict[str, str] | None = None) -> HttpResponse:
     error = {"code": _INVALID_REQUEST, "message": message}
     return json_response(status, {"jsonrpc": "2.0", "id": None, "error": error}, headers)
-
-
-def non_atomic(view: View) -> View:
-    """Keep a view out of the site's transactions, so that its audit rows commit by themselves."""
-    for alias in connections:
-        view = transaction.non_atomic_requests(using=alias)(view)
-    return view
 
 
 def _sessionless(view: View) -> View:

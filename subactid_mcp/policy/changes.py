@@ -1,6 +1,6 @@
 """Changes to the allowlist. Each commits together with its `policy.change` event."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -37,9 +37,12 @@ def recorded(policies: Iterable[tuple[str, str]], *, by: str) -> Iterator[None]:
                 writer.record_with_change(new_event("policy.change", tool=name, detail=detail))
 
 
-def _scope_named(name: str) -> Scope:
-    Scope(name=name).clean_fields()
-    return Scope.objects.get_or_create(name=name)[0]
+def require_scopes(policy: ToolPolicy, names: Iterable[str]) -> None:
+    """Replace a policy's scopes, creating those that are new."""
+    scopes = [Scope(name=name.strip()) for name in names]
+    for scope in scopes:
+        scope.clean_fields()
+    policy.set_scopes(Scope.objects.get_or_create(name=scope.name)[0] for scope in scopes)
 
 
 def allow(
@@ -58,14 +61,17 @@ def allow(
         if high_risk is not None:
             policy.high_risk = high_risk
         policy.save()
-        if required := [_scope_named(scope.strip()) for scope in scopes]:
-            policy.set_scopes(required)
+        if required := list(scopes):
+            require_scopes(policy, required)
         elif not policy.scopes.exists():
             raise ValidationError("A policy needs at least one scope.", code="no_scope")
     return policy
 
 
-def deny(name: str, *, kind: str = "tool", by: str) -> bool:
-    """Switch a policy off, keeping its options. Return whether there was one."""
-    with recorded([(kind, name)], by=by):
-        return bool(ToolPolicy.objects.filter(kind=kind, name=name).update(enabled=False))
+def switch(policies: Collection[tuple[str, str]], enabled: bool, *, by: str) -> int:
+    """Switch policies on or off, keeping their options. Return how many there were."""
+    with recorded(policies, by=by):
+        return sum(
+            ToolPolicy.objects.filter(kind=kind, name=name).update(enabled=enabled)
+            for kind, name in policies
+        )

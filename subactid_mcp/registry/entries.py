@@ -19,6 +19,8 @@ class Entry(ABC):
     definition: dict[str, Any]
     #: The dotted path of the code behind it.
     source: str
+    input_schema: dict[str, Any]
+    only_reads = False
     suggested_scope: str | None = None
 
     @abstractmethod
@@ -38,7 +40,7 @@ class Registry:
         self._by_kind[entry.kind][entry.name] = entry
 
     def get(self, kind: str, name: str) -> Entry | None:
-        return self._by_kind[kind].get(name)
+        return self._by_kind[kind].get(name) if kind in self._by_kind else None
 
     def entries(self, kind: str = "tool") -> list[Entry]:
         """Return the entries of a kind, ordered by name."""

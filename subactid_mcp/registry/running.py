@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 from asgiref.sync import async_to_sync
-from django.db import connections, transaction
 
 from subactid_mcp.registry.errors import ToolError
 
@@ -26,12 +25,3 @@ def call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     """Call a sync or async function. The async ORM comes back to this thread and connection."""
     value = function(**arguments)
     return async_to_sync(_awaited)(value) if inspect.isawaitable(value) else value
-
-
-def atomic_like_a_view(handler: object, work: Callable[[], T]) -> T:
-    """Do the work inside each `ATOMIC_REQUESTS` transaction that the handler has not declined."""
-    declined = getattr(handler, "_non_atomic_requests", ())
-    for alias, options in connections.settings.items():
-        if options["ATOMIC_REQUESTS"] and alias not in declined:
-            work = transaction.atomic(using=alias)(work)
-    return work()

@@ -11,6 +11,7 @@ from subactid_mcp.registry import running
 from subactid_mcp.registry.entries import Entry, Result, registry
 from subactid_mcp.registry.errors import UnusableHandler
 from subactid_mcp.tokens.caller import Caller
+from subactid_mcp.transactions import atomic_like_a_view
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,6 +54,8 @@ class FunctionTool(Entry):
         self._function = function
         self._signature = Signature(function)
         self._output = Output(self._signature.returns)
+        self.input_schema = as_json(self._signature.schema)
+        self.only_reads = bool(options.get("read_only"))
         definition = {
             "name": self.name,
             "title": str(options.get("title", "")),
@@ -71,7 +74,7 @@ class FunctionTool(Entry):
             # Converted inside the transaction: a result that cannot be sent is a failure.
             return self._output.convert(running.call(self._function, values))
 
-        return lambda: running.atomic_like_a_view(self._function, work)
+        return lambda: atomic_like_a_view(self._function, work)
 
 
 @overload

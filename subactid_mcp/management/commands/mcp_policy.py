@@ -57,13 +57,21 @@ class Command(BaseCommand):
 
     def _deny(self, name: str, kind: str, **_: Any) -> None:
         # A typo must not look like a tool that was stopped.
-        if not changes.deny(name, kind=kind, by=operator()) and not registry.get(kind, name):
+        if not changes.switch([(kind, name)], False, by=operator()) and not registry.get(
+            kind, name
+        ):
             raise CommandError(f"There is no {kind} or policy named {name}.")
         self.stdout.write(f"{name} is refused.")
 
     def _list(self, **_: Any) -> None:
         rows = [
-            (item.name, item.kind, str(item.state.label), " ".join(item.scopes), item.controls)
+            (
+                item.name,
+                item.kind,
+                str(item.state.label),
+                " ".join(item.scopes),
+                ", ".join(item.controls),
+            )
             for item in inventory()
         ]
         self.stdout.write(format_table(("NAME", "KIND", "STATE", "SCOPES", "CONTROLS"), rows))

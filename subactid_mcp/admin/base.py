@@ -1,0 +1,77 @@
+"""What the admin's pages share."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.translation import gettext_lazy as _
+
+from subactid_mcp.transactions import non_atomic
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+else:
+    ModelAdmin = admin.ModelAdmin
+
+_TABS = (
+    (_("Overview"), "auditevent_overview"),
+    (_("Audit log"), "auditevent_changelist"),
+    (_("Tools"), "toolpolicy_changelist"),
+)
+
+
+def with_query(url: str, **parameters: object) -> str:
+    given = {
+        name: value.isoformat() if isinstance(value, datetime) else value
+        for name, value in parameters.items()
+        if value
+    }
+    return f"{url}?{urlencode(given)}" if given else url
+
+
+def may(request: HttpRequest, action: str, model: str) -> bool:
+    actions = ("view", "change") if action == "view" else (action,)
+    return any(request.user.has_perm(f"subactid_mcp.{each}_{model}") for each in actions)
+
+
+def author(request: HttpRequest) -> str:
+    return f"admin:{request.user.get_username()}"
+
+
+class PagesAdmin(ModelAdmin):
+    class Media:
+        css = {"all": ["subactid_mcp/admin.css"]}
+
+    def url(self, name: str, /, *args: object, **parameters: object) -> str:
+        """Return the URL of one of the app's pages on this admin site."""
+        found = reverse(f"admin:subactid_mcp_{name}", args=args, current_app=self.admin_site.name)
+        return with_query(found, **parameters)
+
+    def page(self, route: str, view: Callable[..., HttpResponseBase], name: str) -> URLPattern:
+        """Route a view for staff who may view this model."""
+
+        def checked(request: HttpRequest, **arguments: Any) -> Any:
+            if not self.has_view_permission(request):
+                raise PermissionDenied
+            return view(request, **arguments)
+
+        # On SQLite, a request's transaction would make every agent's call wait for the page.
+        guarded = non_atomic(self.admin_site.admin_view(checked))
+        return path(route, guarded, name=f"subactid_mcp_{self.opts.model_name}_{name}")
+
+    def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        tabs = [
+            {"label": label, "url": self.url(name)}
+            for label, name in _TABS
+            if may(request, "view", name.partition("_")[0])
+        ]
+        shared = {**self.admin_site.each_context(request), "opts": self.opts, "tabs": tabs}
+        return TemplateResponse(request, f"admin/subactid_mcp/{template}", shared | context)

@@ -1,0 +1,76 @@
+"""What the page of one event says beyond its row."""
+
+from typing import Any
+
+from django.http import HttpRequest
+from django.utils.translation import gettext
+
+from subactid_mcp.admin.base import PagesAdmin, may
+from subactid_mcp.admin.explanations import EXPLANATIONS
+from subactid_mcp.audit.events import KIND_OF_EVENT
+from subactid_mcp.inventory import Item, State, item_named
+from subactid_mcp.models import AuditEvent
+
+
+def policy_link(pages: PagesAdmin, request: HttpRequest, item: Item) -> dict[str, Any] | None:
+    """Return the next step for an item, if this person may take it."""
+    if item.policy and may(request, "view", "toolpolicy"):
+        is_fix = item.state in (State.OFF, State.NEW) and may(request, "change", "toolpolicy")
+        return {
+            "url": pages.url("toolpolicy_change", item.policy.pk),
+            "label": gettext("Allow this tool") if is_fix else gettext("Open its policy"),
+        }
+    if item.entry and not item.policy and may(request, "add", "toolpolicy"):
+        url = pages.url("toolpolicy_add", kind=item.kind, name=item.name)
+        return {"url": url, "label": gettext("Allow this tool")}
+    return None
+
+
+def _as_it_stands(event: AuditEvent, item: Item) -> str:
+    if event.reason == "insufficient_scope":
+        missing = " ".join(sorted(set(item.scopes) - set(event.scopes.split())))
+        if missing:
+            return gettext("Of today's scopes, it lacks: %(scopes)s.") % {"scopes": missing}
+    elif event.reason == "unknown_tool":
+        if item.entry is None:
+            return gettext("The code registers nothing by that name.")
+        if item.state == State.ALLOWED:
+            return gettext("It has been allowed since.")
+        if item.state == State.OFF:
+            return gettext("Its policy is switched off.")
+        return gettext("It is in the code, but nobody has allowed it.")
+    return ""
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, bool):
+        return gettext("yes") if value else gettext("no")
+    return " ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _changes(detail: dict[str, Any]) -> list[tuple[str, Any, Any]]:
+    before, after = detail.get("before") or {}, detail.get("after") or {}
+    return [
+        (key.replace("_", " "), _shown(before.get(key)), _shown(after.get(key)))
+        for key in {**before, **after}
+    ]
+
+
+def event_context(pages: PagesAdmin, request: HttpRequest, event: AuditEvent) -> dict[str, Any]:
+    is_result = event.parent_id is not None
+    result = event if is_result else AuditEvent.objects.filter(parent_id=event.pk).first()
+    context = {
+        "event": event,
+        "result": result,
+        "parent": AuditEvent.objects.filter(pk=event.parent_id).first() if is_result else None,
+        "explanation": EXPLANATIONS.get((result or event).reason),
+        "chain": event.chain[::-1],
+        "changes": _changes(event.detail),
+    }
+    kind = event.detail.get("kind") or KIND_OF_EVENT.get(event.event)
+    if kind and event.tool:
+        item = item_named(kind, event.tool)
+        context["fix"] = policy_link(pages, request, item)
+        if may(request, "view", "toolpolicy"):
+            context["as_it_stands"] = _as_it_stands(event, item)
+    return context

@@ -1,0 +1,48 @@
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext_lazy as _
+
+from subactid_mcp.models import Scope, ToolPolicy
+from subactid_mcp.policy.models import validate_scope_name
+
+
+class ToolPolicyForm(forms.ModelForm):  # type: ignore[type-arg]
+    scopes: "forms.ModelMultipleChoiceField[Scope]" = forms.ModelMultipleChoiceField(
+        None,
+        label=_("Scopes"),
+        required=False,
+        widget=forms.CheckboxSelectMultiple({"class": "mcp-choices"}),
+        help_text=_("A token needs every scope that is ticked."),
+    )
+    new_scope = forms.CharField(
+        label=_("New scope"),
+        required=False,
+        max_length=200,
+        validators=[validate_scope_name],
+        help_text=_("One that is not listed yet, such as jira:read."),
+    )
+
+    class Meta:
+        model = ToolPolicy
+        fields = ["kind", "name", "scopes", "high_risk", "enabled"]
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if "scopes" in self.fields:
+            self.fields["scopes"].queryset = Scope.objects.all()  # type: ignore[attr-defined]
+
+    def clean(self) -> None:
+        super().clean()
+        if (
+            not self.has_error("scopes")
+            and not self.has_error("new_scope")
+            and not self.scope_names()
+        ):
+            message = _("Choose at least one scope. A policy with none would allow nothing.")
+            self.add_error("scopes", ValidationError(message, code="no_scope"))
+
+    def scope_names(self) -> list[str]:
+        names = [scope.name for scope in self.cleaned_data.get("scopes", ())]
+        return [*names, new] if (new := self.cleaned_data.get("new_scope")) else names

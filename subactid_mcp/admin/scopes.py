@@ -1,0 +1,36 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from subactid_mcp.admin.base import PagesAdmin, author
+from subactid_mcp.models import Scope, ToolPolicy
+from subactid_mcp.policy import changes
+
+
+class ScopeAdmin(PagesAdmin):
+    list_display = ["name", "description", "required_by"]
+    search_fields = ["name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Scope]:
+        return Scope.objects.prefetch_related("policies")
+
+    @admin.display(description=_("required by"))
+    def required_by(self, scope: Scope) -> str:
+        return ", ".join(policy.name for policy in scope.policies.all())
+
+    def save_model(self, request: HttpRequest, obj: Scope, form: Any, change: bool) -> None:
+        # Renaming a scope changes every policy that requires it.
+        affected = obj.policies.values_list("kind", "name") if change else []
+        with changes.recorded(affected, by=author(request)):
+            obj.save()
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        # Django's own would look for the policies wherever the site's routers point.
+        users = ToolPolicy.objects.filter(scopes__in=[scope.pk for scope in objs]).distinct()
+        why = gettext("%(policy)s requires it, and would be open to more tokens without it.")
+        protected = [why % {"policy": policy} for policy in users]
+        return list(map(str, objs)), {self.opts.verbose_name_plural: len(objs)}, set(), protected

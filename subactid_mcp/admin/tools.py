@@ -1,0 +1,162 @@
+"""The list of tools, and each one's policy."""
+
+from collections import Counter
+from datetime import timedelta
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern
+from django.utils import timezone
+from django.utils.translation import gettext, ngettext
+
+from subactid_mcp.admin.base import PagesAdmin, author, may
+from subactid_mcp.admin.definitions import describe
+from subactid_mcp.admin.policy_form import ToolPolicyForm
+from subactid_mcp.audit.events import CALL_EVENTS
+from subactid_mcp.audit.summary import MAX_EVENTS, summarise
+from subactid_mcp.inventory import Item, State, inventory
+from subactid_mcp.models import Scope, ToolPolicy
+from subactid_mcp.policy import changes
+from subactid_mcp.registry import Entry, registry
+
+_RECENT = timedelta(hours=24)
+
+
+def _entry_to_allow(request: HttpRequest) -> Entry | None:
+    return registry.get(request.GET.get("kind", "tool"), request.GET.get("name", ""))
+
+
+class ToolPolicyAdmin(PagesAdmin):
+    form = ToolPolicyForm
+    change_form_template = "admin/subactid_mcp/tool.html"
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.page("", self.list_view, "changelist"), *super().get_urls()]
+
+    def list_view(self, request: HttpRequest) -> HttpResponse:
+        if request.method == "POST":
+            self._switch(request)
+            return HttpResponseRedirect(request.get_full_path())
+        query, state = request.GET.get("q", "").strip(), request.GET.get("state", "")
+        state = state if state in State.values else ""
+        items = [item for item in inventory() if query.lower() in item.name.lower()]
+        counts = Counter(item.state for item in items)
+        states = [("", gettext("all"), len(items)), *((s.value, s.label, counts[s]) for s in State)]
+        since = (timezone.now() - _RECENT).replace(microsecond=0)
+        sees_log = may(request, "view", "auditevent")
+        summary = summarise(since, _RECENT * 2, 1) if sees_log else None
+        rows = [
+            {
+                "item": item,
+                "url": item.policy and self.url("toolpolicy_change", item.policy.pk),
+                "allow_url": self.url("toolpolicy_add", kind=item.kind, name=item.name),
+                "calls": summary and summary.tools[CALL_EVENTS[item.kind], item.name],
+                "calls_url": self.url("auditevent_changelist", tool=item.name, since=since),
+            }
+            for item in items
+            if state in ("", item.state)
+        ]
+        return self.render(
+            request,
+            "tools.html",
+            title=gettext("Tools"),
+            rows=rows,
+            query=query,
+            state=state,
+            states=[
+                (
+                    label,
+                    count,
+                    value == state,
+                    self.url("toolpolicy_changelist", state=value, q=query),
+                )
+                for value, label, count in states
+            ],
+            summary=summary,
+            max_events=MAX_EVENTS,
+            may_add=self.has_add_permission(request),
+            may_change=self.has_change_permission(request),
+        )
+
+    def _switch(self, request: HttpRequest) -> None:
+        if not self.has_change_permission(request):
+            raise PermissionDenied
+        enabled = {"switch_on": True, "switch_off": False}.get(request.POST.get("action", ""))
+        chosen = set(request.POST.getlist("_selected_action"))
+        items = [item for item in inventory() if item.policy and str(item.policy.pk) in chosen]
+        if enabled is None or not items:
+            messages.warning(request, gettext("Tick the tools to switch. Nothing was changed."))
+            return
+        if scopeless := [item.name for item in items if enabled and not item.scopes]:
+            text = gettext("Give %(names)s a scope first. Nothing was changed.")
+            messages.error(request, text % {"names": ", ".join(scopeless)})
+            return
+        changes.switch([(item.kind, item.name) for item in items], enabled, by=author(request))
+        count = len(items)
+        if enabled:
+            text = ngettext("Switched %(count)d tool on.", "Switched %(count)d tools on.", count)
+        else:
+            text = ngettext("Switched %(count)d tool off.", "Switched %(count)d tools off.", count)
+        messages.success(request, text % {"count": count})
+
+    def get_fields(self, request: HttpRequest, obj: ToolPolicy | None = None) -> Any:
+        writes = obj is None or self.has_change_permission(request, obj)
+        new_scope = ["new_scope"] if writes and may(request, "add", "scope") else []
+        return ["name", "kind", "scopes", *new_scope, "high_risk", "enabled"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: ToolPolicy | None = None) -> Any:
+        # Renaming would hand one tool's scopes to another without a look at it.
+        return ["name", "kind"] if obj else []
+
+    def get_form(self, request: HttpRequest, obj: Any = None, *args: Any, **options: Any) -> Any:
+        form = super().get_form(request, obj, *args, **options)
+        if not may(request, "add", "scope"):
+            form.base_fields.pop("new_scope", None)
+        return form
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        if (entry := _entry_to_allow(request)) is None:
+            return {"name": request.GET.get("name", ""), "high_risk": True}
+        known = list(Scope.objects.filter(name=entry.suggested_scope or ""))
+        return {
+            "kind": entry.kind,
+            "name": entry.name,
+            "scopes": known,
+            "new_scope": "" if known else entry.suggested_scope,
+            "high_risk": not entry.only_reads,
+        }
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **options: Any
+    ) -> HttpResponse:
+        policy = options.get("obj")
+        entry = registry.get(policy.kind, policy.name) if policy else _entry_to_allow(request)
+        if subject := policy or entry:
+            context["item"] = Item(subject.kind, subject.name, entry, policy)
+            context["definition"] = entry and describe(entry)
+            title = "%(name)s" if policy else gettext("Allow %(name)s")
+            context |= {"title": title % {"name": subject.name}, "subtitle": None}
+            if may(request, "view", "auditevent"):
+                context["calls_url"] = self.url("auditevent_changelist", tool=subject.name)
+        context["show_save_and_add_another"] = False
+        return super().render_change_form(request, context, *args, **options)
+
+    def save_model(self, request: HttpRequest, obj: ToolPolicy, form: Any, change: bool) -> None:
+        with changes.recorded([(obj.kind, obj.name)], by=author(request)):
+            obj.save()
+            changes.require_scopes(obj, form.scope_names())
+        if obj.enabled and registry.get(obj.kind, obj.name) is None:
+            text = gettext("The code registers nothing named %(name)s. Check the spelling.")
+            messages.warning(request, text % {"name": obj.name})
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        """The scopes were saved with the policy, so that one event records both."""
+
+    def delete_model(self, request: HttpRequest, obj: ToolPolicy) -> None:
+        with changes.recorded([(obj.kind, obj.name)], by=author(request)):
+            obj.delete()
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        return list(map(str, objs)), {self.opts.verbose_name_plural: len(objs)}, set(), []

@@ -1,0 +1,62 @@
+"""What a person types to filter the log, in the admin or on the command line."""
+
+from datetime import datetime
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from subactid_mcp.audit.events import MAX_TEXT
+from subactid_mcp.audit.search import FIELDS, Search
+
+
+class TimeField(forms.DateTimeField):
+    widget = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
+
+    def to_python(self, value: Any) -> datetime | None:
+        at = super().to_python(value)
+        # Nearer the ends of the calendar, a change of time zone overflows.
+        if at and not 1970 <= at.year < 9999:
+            raise ValidationError(_("Enter a year from 1970 to 9998."), code="invalid")
+        if at and at.tzinfo and not settings.USE_TZ:
+            return timezone.make_naive(at)
+        return at
+
+
+def _text(label: Any, **attributes: Any) -> forms.CharField:
+    widget = forms.TextInput(attributes)
+    return forms.CharField(label=label, max_length=MAX_TEXT, required=False, widget=widget)
+
+
+class SearchForm(forms.Form):
+    q = _text(_("Any id"), type="search")
+    since = TimeField(label=_("From"), required=False)
+    until = TimeField(label=_("Before"), required=False)
+    decision = forms.ChoiceField(
+        label=_("Decision"),
+        choices=[("", _("Any")), ("allow", _("Allowed")), ("deny", _("Refused"))],
+        required=False,
+    )
+    reason = _text(_("Reason"), list="mcp-reasons")
+    event = _text(_("Event"), list="mcp-events")
+    tool = _text(_("Tool"))
+    act = _text(_("Agent"))
+    sub = _text(_("Human"))
+    task_id = _text(_("Task"))
+    jti = _text(_("Token id"))
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and since >= until:
+            self.add_error("until", _("The range must end after it starts."))
+
+    def search(self) -> Search:
+        data = self.cleaned_data
+        exact = {name: data[name] for name in FIELDS if data[name]}
+        return Search(exact, data["since"], data["until"], data["q"])
+
+    def problems(self) -> str:
+        return " ".join(f"{name}: {errors[0]}" for name, errors in self.errors.items())

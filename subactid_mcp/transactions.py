@@ -1,0 +1,25 @@
+"""`ATOMIC_REQUESTS`, taken off a view and put back around the part that is the site's."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from django.db import connections, transaction
+
+T = TypeVar("T")
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+def non_atomic(view: View) -> View:
+    """Keep a view out of the site's transactions, on every alias."""
+    for alias in connections:
+        view = transaction.non_atomic_requests(using=alias)(view)
+    return view
+
+
+def atomic_like_a_view(handler: object, work: Callable[[], T]) -> T:
+    """Do the work inside each `ATOMIC_REQUESTS` transaction that the handler has not declined."""
+    declined = getattr(handler, "_non_atomic_requests", ())
+    for alias, options in connections.settings.items():
+        if options["ATOMIC_REQUESTS"] and alias not in declined:
+            work = transaction.atomic(using=alias)(work)
+    return work()
