@@ -47,6 +47,9 @@ class _LogForm(SearchForm):
         # Ignoring one would show more than was asked for, as if it were all that matched.
         if unknown := self.data.keys() - self.fields.keys():
             raise ValidationError(gettext("There is no filter %(name)s.") % {"name": min(unknown)})
+        for name in self.data:
+            if len(self.data.getlist(name)) > 1:  # type: ignore[attr-defined]
+                self.add_error(name, gettext("Give one value."))
 
     def filters(self) -> dict[str, Any]:
         return {

@@ -1,8 +1,9 @@
 """The overview's chart and rankings."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest
@@ -13,7 +14,7 @@ from subactid_mcp.admin.base import PagesAdmin
 from subactid_mcp.admin.event_page import policy_link
 from subactid_mcp.audit.events import KIND_OF_EVENT
 from subactid_mcp.audit.summary import MAX_EVENTS, Split, Summary, summarise
-from subactid_mcp.inventory import State, item_named
+from subactid_mcp.inventory import Item, State, inventory
 
 _TOP = 8
 _CHART_HEIGHT = 160
@@ -81,38 +82,43 @@ class Overview:
                 "parts": parts,
             }
 
-    def _ranking(self, field: str, splits: Mapping[str, Split]) -> list[dict[str, Any]]:
+    def _ranking(
+        self, splits: Mapping[tuple[str, ...], Split], *fields: str
+    ) -> list[dict[str, Any]]:
         top = sorted(splits.items(), key=lambda pair: (-pair[1].total(), pair[0]))[:_TOP]
         most = top[0][1].total() if top else 0
         return [
             {
-                "name": name,
+                "name": key[-1],
                 "split": split,
                 "total": split.total(),
-                "url": self._events(**{field: name}),
+                "url": self._events(**dict(zip(fields, key, strict=True))),
                 "allowed_width": _percent(split["allow"] / most),
                 "refused_width": _percent(split["deny"] / most),
             }
-            for name, split in top
+            for key, split in top
         ]
 
     def rankings(self) -> list[tuple[Any, list[dict[str, Any]]]]:
-        tools: defaultdict[str, Split] = defaultdict(Counter)
-        for (_event, name), split in self.summary.tools.items():
-            tools[name] += split
         return [
-            (_("Top tools"), self._ranking("tool", tools)),
-            (_("Top agents"), self._ranking("act", self.summary.agents)),
-            (_("Top reasons for refusal"), self._ranking("reason", self.summary.reasons)),
+            (_("Top tools"), self._ranking(self.summary.tools, "event", "tool")),
+            (_("Top agents"), self._ranking(self.summary.agents, "act")),
+            (_("Top reasons for refusal"), self._ranking(self.summary.reasons, "reason")),
         ]
 
     def wanted(self) -> list[dict[str, Any]]:
         """What agents asked for and is still not allowed."""
-        rows = []
-        for (event, name), count in self.summary.unlisted.most_common(_TOP * 4):
-            item = item_named(KIND_OF_EVENT.get(event, "tool"), name)
-            if item.state != State.ALLOWED:
-                url = self._events(tool=name, reason="unknown_tool")
-                fix = item.entry and policy_link(self._pages, self._request, item)
-                rows.append({"item": item, "count": count, "url": url, "fix": fix})
-        return rows[:_TOP]
+        known = {(item.kind, item.name): item for item in inventory()}
+        asked = (
+            (known.get(key := (KIND_OF_EVENT[event], name), Item(*key, None, None)), count)
+            for (event, name), count in self.summary.unlisted.most_common()
+        )
+        return [
+            {
+                "item": item,
+                "count": count,
+                "url": self._events(tool=item.name, reason="unknown_tool"),
+                "fix": item.entry and policy_link(self._pages, self._request, item),
+            }
+            for item, count in islice((a for a in asked if a[0].state != State.ALLOWED), _TOP)
+        ]

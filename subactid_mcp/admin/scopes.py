@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from subactid_mcp.admin.base import PagesAdmin, author
+from subactid_mcp.admin.base import PagesAdmin, author, may
 from subactid_mcp.models import Scope, ToolPolicy
 from subactid_mcp.policy import changes
 
@@ -21,6 +21,11 @@ class ScopeAdmin(PagesAdmin):
     @admin.display(description=_("required by"))
     def required_by(self, scope: Scope) -> str:
         return ", ".join(policy.name for policy in scope.policies.all())
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Scope | None = None) -> list[str]:
+        # Renaming "admin" to "read" would open its tools to other tokens.
+        is_locked = obj and obj.policies.exists() and not may(request, "change", "toolpolicy")
+        return ["name"] if is_locked else []
 
     def save_model(self, request: HttpRequest, obj: Scope, form: Any, change: bool) -> None:
         # Renaming a scope changes every policy that requires it.

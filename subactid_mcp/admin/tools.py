@@ -16,7 +16,7 @@ from subactid_mcp.admin.definitions import describe
 from subactid_mcp.admin.policy_form import ToolPolicyForm
 from subactid_mcp.audit.events import CALL_EVENTS
 from subactid_mcp.audit.summary import MAX_EVENTS, summarise
-from subactid_mcp.inventory import Item, State, inventory
+from subactid_mcp.inventory import Item, State, inventory, item_named
 from subactid_mcp.models import Scope, ToolPolicy
 from subactid_mcp.policy import changes
 from subactid_mcp.registry import Entry, registry
@@ -53,7 +53,12 @@ class ToolPolicyAdmin(PagesAdmin):
                 "url": item.policy and self.url("toolpolicy_change", item.policy.pk),
                 "allow_url": self.url("toolpolicy_add", kind=item.kind, name=item.name),
                 "calls": summary and summary.tools[CALL_EVENTS[item.kind], item.name],
-                "calls_url": self.url("auditevent_changelist", tool=item.name, since=since),
+                "calls_url": self.url(
+                    "auditevent_changelist",
+                    event=CALL_EVENTS[item.kind],
+                    tool=item.name,
+                    since=since,
+                ),
             }
             for item in items
             if state in ("", item.state)
@@ -100,6 +105,16 @@ class ToolPolicyAdmin(PagesAdmin):
         else:
             text = ngettext("Switched %(count)d tool off.", "Switched %(count)d tools off.", count)
         messages.success(request, text % {"count": count})
+
+    def add_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
+        entry = _entry_to_allow(request)
+        if (
+            entry
+            and request.method == "GET"
+            and (policy := item_named(entry.kind, entry.name).policy)
+        ):
+            return HttpResponseRedirect(self.url("toolpolicy_change", policy.pk))
+        return super().add_view(request, *args, **options)
 
     def get_fields(self, request: HttpRequest, obj: ToolPolicy | None = None) -> Any:
         writes = obj is None or self.has_change_permission(request, obj)

@@ -108,6 +108,11 @@ def new_event(
     }
 
 
+def operator_event(event: str, by: str, detail: Mapping[str, Any], tool: str = "") -> Event:
+    """What a person did in the admin or by a command. They are its `sub`, so it can be found."""
+    return new_event(event, {**NOBODY, "sub": clean(by)}, tool=tool, detail={"by": by, **detail})
+
+
 def format_time(at: datetime) -> str:
     return at.astimezone(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 

@@ -1,11 +1,12 @@
 """What a person types to filter the log, in the admin or on the command line."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.core.validators import RegexValidator
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
@@ -21,14 +22,19 @@ class TimeField(forms.DateTimeField):
         # Nearer the ends of the calendar, a change of time zone overflows.
         if at and not 1970 <= at.year < 9999:
             raise ValidationError(_("Enter a year from 1970 to 9998."), code="invalid")
-        if at and at.tzinfo and not settings.USE_TZ:
-            return timezone.make_naive(at)
+        if at and at.tzinfo:
+            return at.astimezone(UTC) if settings.USE_TZ else timezone.make_naive(at)
         return at
+
+
+_is_unicode = RegexValidator("[\ud800-\udfff]", _("Enter valid UTF-8."), inverse_match=True)
 
 
 def _text(label: Any, **attributes: Any) -> forms.CharField:
     widget = forms.TextInput(attributes)
-    return forms.CharField(label=label, max_length=MAX_TEXT, required=False, widget=widget)
+    return forms.CharField(
+        label=label, max_length=MAX_TEXT, required=False, widget=widget, validators=[_is_unicode]
+    )
 
 
 class SearchForm(forms.Form):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from subactid_mcp.audit.events import KIND_OF_EVENT
 from subactid_mcp.audit.models import AuditEvent
 
 MAX_EVENTS = 20_000
@@ -12,16 +13,16 @@ MAX_EVENTS = 20_000
 Split = Counter[str]
 
 
-def _splits() -> defaultdict[str, Split]:
+def _splits() -> defaultdict[tuple[str, ...], Split]:
     return defaultdict(Counter)
 
 
 @dataclass
 class Summary:
     buckets: list[Split]
-    tools: defaultdict[tuple[str, str], Split] = field(default_factory=lambda: defaultdict(Counter))
-    agents: defaultdict[str, Split] = field(default_factory=_splits)
-    reasons: defaultdict[str, Split] = field(default_factory=_splits)
+    tools: defaultdict[tuple[str, ...], Split] = field(default_factory=_splits)
+    agents: defaultdict[tuple[str, ...], Split] = field(default_factory=_splits)
+    reasons: defaultdict[tuple[str, ...], Split] = field(default_factory=_splits)
     unlisted: Counter[tuple[str, str]] = field(default_factory=Counter)
     #: The time of the oldest event read, if the range holds more than were read.
     cut_at: datetime | None = None
@@ -45,9 +46,9 @@ def summarise(since: datetime, step: timedelta, steps: int) -> Summary:
         if tool:
             summary.tools[event, tool][decision] += count
         if agent:
-            summary.agents[agent][decision] += count
+            summary.agents[(agent,)][decision] += count
         if reason:
-            summary.reasons[reason][decision] += count
-        if reason == "unknown_tool" and tool:
+            summary.reasons[(reason,)][decision] += count
+        if reason == "unknown_tool" and event in KIND_OF_EVENT:
             summary.unlisted[event, tool] += count
     return summary

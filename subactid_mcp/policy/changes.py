@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from subactid_mcp.audit import writer
-from subactid_mcp.audit.events import new_event
+from subactid_mcp.audit.events import operator_event
 from subactid_mcp.conf import get_config
 from subactid_mcp.policy.models import Scope, ToolPolicy
 
@@ -33,8 +33,8 @@ def recorded(policies: Iterable[tuple[str, str]], *, by: str) -> Iterator[None]:
         yield
         for (kind, name), before in states.items():
             if (after := _state(kind, name)) != before:
-                detail = {"kind": kind, "by": by, "before": before, "after": after}
-                writer.record_with_change(new_event("policy.change", tool=name, detail=detail))
+                detail = {"kind": kind, "before": before, "after": after}
+                writer.record_with_change(operator_event("policy.change", by, detail, tool=name))
 
 
 def require_scopes(policy: ToolPolicy, names: Iterable[str]) -> None:

@@ -56,6 +56,19 @@ def test_the_export_streams_under_asgi(async_client, admin_user):
     assert [json.loads(chunk)["id"] for chunk in async_to_sync(download)()] == [event]
 
 
-def test_a_bad_option_is_named():
-    with pytest.raises(CommandError, match="since: Enter a valid date"):
-        exported("--since", "01.02")
+@pytest.mark.parametrize(
+    ("option", "value", "problem"),
+    [
+        ("--since", "01.02", "--since: Enter a valid date"),
+        ("--tool", "", "--tool is empty"),
+        ("--agent", "\udcff", "--agent: Enter valid UTF-8"),
+    ],
+)
+def test_a_bad_option_is_named(option, value, problem):
+    with pytest.raises(CommandError, match=problem):
+        exported(option, value)
+
+
+def test_any_offset_is_understood():
+    logged()
+    assert exported("--since", "2020-01-01T00:00+23:00") == exported() != ""

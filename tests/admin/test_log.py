@@ -76,6 +76,7 @@ def test_pages_neither_skip_nor_repeat(admin_client, settings, url, use_tz):
         ({"sub": "a\x00"}, "sub: Null characters"),
         ({"before": "x"}, "before: Enter a valid"),
         ({"before": "2026-01-01_" + "9" * 30}, "before: Ensure"),
+        ({"tool": ["a", "search"]}, "tool: Give one value."),
         ({"decision__exact": "deny"}, "There is no filter decision__exact."),
     ],
 )
@@ -236,3 +237,13 @@ def test_a_sites_own_admin_keeps_its_links_to_itself(admin_client, settings):
         assert not [href for href in links if href.startswith("/admin/")]
         for href in {href for href in links if href.startswith("/own/")}:
             assert admin_client.get(href).status_code == 200, href
+
+
+def test_tools_allowed_since_do_not_crowd_out_those_still_wanted(admin_client):
+    for number in range(40):
+        tool(lambda: None, name=f"t{number}")
+        allow(f"t{number}", "read")
+        logged(tool=f"t{number}", decision="deny", reason="unknown_tool", count=2)
+    logged(tool="wanted", decision="deny", reason="unknown_tool")
+    assert "not allowed wanted 1 not in the code" in Page(admin_client, f"{LOG}overview/").text
+    assert len(Page(admin_client, LOG, q="test").ids) == 40

@@ -152,3 +152,16 @@ def test_each_step_needs_its_permission(runs):
     assert staff("add_toolpolicy").post(f"{TOOLS}add/", form).status_code == 200
     assert (Scope.objects.count(), ToolPolicy.objects.get().enabled) == (1, True)
     assert staff("add_toolpolicy", "add_scope").post(f"{TOOLS}add/", form).status_code == 302
+
+
+def test_renaming_a_scope_in_use_needs_the_right_to_change_policies(runs):
+    url = f"{SCOPES}{pk(Scope, 'read')}/change/"
+    staff("change_scope").post(url, {"name": "anyone"})
+    assert Scope.objects.get().name == "read"
+    staff("change_scope", "change_toolpolicy").post(url, {"name": "anyone"})
+    assert Scope.objects.get().name == "anyone"
+
+
+def test_an_old_allow_link_leads_to_the_policy(admin_client, runs):
+    response = admin_client.get(f"{TOOLS}add/?name=echo")
+    assert response.url == f"{TOOLS}{pk(ToolPolicy, 'echo')}/change/"

@@ -15,6 +15,7 @@ _FILTERS = {
     "--agent": "act",
     "--sub": "sub",
     "--task": "task_id",
+    "--jti": "jti",
     "--search": "q",
 }
 
@@ -34,7 +35,11 @@ class Command(BaseCommand):
 
     def _export(self, format: str, **options: Any) -> None:
         form = SearchForm(options)
-        if not form.is_valid():
-            raise CommandError(form.problems())
+        for flag, field in _FILTERS.items():
+            # An unset shell variable must not export the whole log.
+            if options[field] is not None and not options[field].strip():
+                raise CommandError(f"{flag} is empty.")
+            if form.has_error(field):
+                raise CommandError(f"{flag}: {form.errors[field][0]}")
         for chunk in FORMATS[format](form.search().batches()):
             self.stdout.write(chunk, ending="")
