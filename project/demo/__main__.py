@@ -9,6 +9,7 @@ import threading
 
 from project.demo import site
 from project.demo.tour import take_tour
+from project.demo.traffic import fill_log
 from subactid_mcp.testing import ControlPlane
 
 TOKEN_HOURS = 8
@@ -56,7 +57,8 @@ def main() -> int:
         url = running.enter_context(site.serve(options.port))
         print(f"\nThe control plane is at {plane.issuer} and the site at {url}", flush=True)
 
-        if not asyncio.run(take_tour(f"{url}/mcp", plane)):
+        mcp_url = f"{url}/mcp"
+        if not (asyncio.run(take_tour(mcp_url, plane)) and fill_log(mcp_url, plane)):
             print("\nA step went wrong: see FAILED above.", file=sys.stderr)
             return 1
         print("\nEvery step went as it should.", flush=True)

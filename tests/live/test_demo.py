@@ -66,6 +66,25 @@ def test_what_the_demo_prints_works_and_it_runs_twice(checkout):
     assert list(checkout.parent.glob("*.db")) == []
 
 
+def test_the_demo_fills_the_log_and_prints_only_the_tours_lines(checkout):
+    with background(*DEMO, "--port=0", cwd=checkout, env=environment()) as demo:
+        demo.wait_for("Ctrl-C")
+        made = int(demo.wait_for(r"made (\d+) calls")[1])
+        lines = demo.stderr.count('"tool.call"')
+    rows = Site(directory=checkout).audit_rows()
+    calls = [row for row in rows if row["decision"]]
+    assert lines == 4
+    assert made > 150
+    assert len(calls) == made + lines
+    assert 0.75 < sum(row["decision"] == "allow" for row in calls) / len(calls) < 0.95
+    assert {row["reason"] for row in rows} == {
+        *("", "unknown_tool", "insufficient_scope", "not_active"),
+        *("expired", "wrong_audience", "tool_error"),
+    }
+    for field, least in {"sub": 5, "act": 4, "task_id": 20}.items():
+        assert len({row[field] for row in calls}) >= least
+
+
 def test_once_fails_when_a_step_goes_wrong(checkout):
     tools = checkout / "project" / "tracker" / "mcp_tools.py"
     tools.write_text(tools.read_text().replace("title__icontains", "no_such_field"))
