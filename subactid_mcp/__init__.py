@@ -1,8 +1,12 @@
 """A guarded, audited MCP endpoint for Django."""
 
+from subactid_mcp.registry.dialog import Dialog
 from subactid_mcp.registry.errors import ToolError
+from subactid_mcp.registry.progress import Progress
+from subactid_mcp.registry.prompts import prompt
+from subactid_mcp.registry.resources import resource
 from subactid_mcp.registry.tools import tool
 from subactid_mcp.tokens.caller import Caller
 
-__all__ = ["Caller", "ToolError", "tool"]
+__all__ = ["Caller", "Dialog", "Progress", "ToolError", "prompt", "resource", "tool"]
 __version__ = "0.1.0"

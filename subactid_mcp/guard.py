@@ -1,24 +1,34 @@
 """The only door to a handler: authenticate, decide, record, and only then run."""
 
+import contextlib
 import functools
 import logging
 from asyncio import CancelledError
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 from subactid_mcp.audit import writer
-from subactid_mcp.audit.events import NOBODY, Event, identity, new_event
+from subactid_mcp.audit.events import (
+    CALL_EVENTS,
+    COMPLETION_EVENT,
+    NOBODY,
+    Event,
+    identity,
+    new_event,
+)
 from subactid_mcp.audit.tally import record_refused_request
 from subactid_mcp.policy.decision import decide
 from subactid_mcp.policy.store import read_rules
 from subactid_mcp.refusals import Refusal
-from subactid_mcp.registry.entries import Entry, Result, registry
-from subactid_mcp.registry.errors import InvalidArguments, ToolError
+from subactid_mcp.registry.entries import Bound, Entry, Helpers, Missing, Result
+from subactid_mcp.registry.errors import HandlerFailed, Interruption, ToolError
 from subactid_mcp.tokens.caller import Caller
 from subactid_mcp.tokens.verifier import MAX_REMEMBERED_TOKENS, get_verifier
 
 logger = logging.getLogger("subactid_mcp")
+
+E = TypeVar("E", bound=Entry)
 
 
 @functools.lru_cache(MAX_REMEMBERED_TOKENS)
@@ -36,9 +46,12 @@ def refuse_request(refusal: Refusal, route: str) -> Refusal:
 
 
 class Session:
-    """One authentication. Making one checks the token, or records and raises the `Refusal`."""
+    """One authentication. Making one checks the token, or records and raises the `Refusal`.
 
-    def __init__(self, unverified_token: str, route: str) -> None:
+    A `long_lived` one is not introspected now, since the answer would be old by its first use.
+    """
+
+    def __init__(self, unverified_token: str, route: str, *, long_lived: bool = False) -> None:
         self._verifier = get_verifier()
         self._token = unverified_token
         try:
@@ -46,94 +59,107 @@ class Session:
                 raise Refusal("missing_token")
             self.caller = self._verifier.verify(unverified_token)
             self._always_introspects = bool(self.caller.claims.get("introspect_required"))
-            if self._always_introspects:
+            self._just_introspected = self._always_introspects and not long_lived
+            if self._just_introspected:
                 self._verifier.introspect(self._token, self.caller)
         except Refusal as refusal:
             raise refuse_request(refusal, route) from None
-        self._just_introspected = self._always_introspects
+        self._route, self._long_lived = route, long_lived
         self._who = _identity_of(self.caller)
 
-    def visible(self, kind: str, name: str | None = None) -> list[Entry]:
-        """Return the entries that this caller may use: all of a kind, or the one named."""
-        self._verifier.check_unexpired(self.caller)
-        entries = []
-        for allowed_name, rule in sorted(read_rules(kind, name).items()):
-            try:
-                decide(self.caller, rule)
-            except Refusal:
-                continue
-            if entry := registry.get(kind, allowed_name):
-                entries.append(entry)
-        return entries
+    def visible(self, kind: str, entries: Iterable[E]) -> list[E]:
+        """Return those of the entries that this caller may use."""
+        try:
+            self._verifier.verify(self._token)
+            if self._always_introspects and self._long_lived:
+                self._verifier.introspect(self._token, self.caller)
+        except Refusal as refusal:
+            raise refuse_request(refusal, self._route) from None
+        rules = read_rules(kind)
+        usable = []
+        for entry in entries:
+            with contextlib.suppress(Refusal):
+                decide(self.caller, rules.get(entry.name))
+                usable.append(entry)
+        return usable
 
-    def admit(self, kind: str, name: str, arguments: Mapping[str, Any]) -> "Permit":
+    def admit(
+        self,
+        entry: Entry | Missing,
+        arguments: Mapping[str, Any],
+        helpers: Helpers,
+        *,
+        completing: bool = False,
+    ) -> "Permit":
         """Decide on one call and commit its row. Raise `Refusal` unless it may run."""
+        event = new_event(
+            COMPLETION_EVENT if completing else CALL_EVENTS[entry.kind], self._who, tool=entry.name
+        )
         # The transport's introspection counts for the first call only, whatever becomes of it.
         introspected, self._just_introspected = self._just_introspected, False
         try:
-            self._verifier.check_unexpired(self.caller)
-            if (entry := registry.get(kind, name)) is None:
+            self._verifier.verify(self._token)  # It may have expired since the session began.
+            if isinstance(entry, Missing):
                 raise Refusal("unknown_tool")
-            rule = decide(self.caller, read_rules(kind, name).get(name))
+            rule = decide(self.caller, read_rules(entry.kind, entry.name).get(entry.name))
             if (rule.high_risk or self._always_introspects) and not introspected:
                 self._verifier.introspect(self._token, self.caller)
         except Refusal as refusal:
-            self._record(name, "deny", refusal.reason)
+            writer.record_decision({**event, "decision": "deny", "reason": refusal.reason})
             raise
-        work = self._bind(entry, arguments)
-        return Permit(self._record(name, "allow"), name, self._who, rule.high_risk, work)
+        bound = _bind(entry, arguments, self.caller, helpers)
+        event_id = writer.record_decision({**event, "decision": "allow"})
+        return Permit(event_id, entry.name, self._who, rule.high_risk, bound)
 
-    def _bind(self, entry: Entry, arguments: Mapping[str, Any]) -> Callable[[], Result] | Exception:
-        try:
-            return entry.bind(arguments, self.caller)
-        except Exception as error:
-            return error
 
-    def _record(self, name: str, decision: str, reason: str = "") -> int:
-        return writer.record_decision(
-            new_event("tool.call", self._who, tool=name, decision=decision, reason=reason)
-        )
+def _bind(
+    entry: Entry, arguments: Mapping[str, Any], caller: Caller, helpers: Helpers
+) -> Bound | Exception:
+    """Invalid arguments are how an allowed call ends, so they wait for its row."""
+    try:
+        return entry.bind(arguments, caller, helpers)
+    except Exception as error:
+        return error
 
 
 class Permit:
     """An allowed call whose row is committed. Only `Session.admit` makes one."""
 
     def __init__(
-        self,
-        event_id: int,
-        name: str,
-        who: dict[str, Any],
-        high_risk: bool,
-        work: Callable[[], Result] | Exception,
+        self, event_id: int, name: str, who: Event, high_risk: bool, bound: Bound | Exception
     ) -> None:
         self.event_id = event_id
         self._name = name
         self._who = who
         self._high_risk = high_risk
-        self._work = work
+        self._bound = bound
+        self._started = perf_counter()
 
     def run(self) -> Result:
         """Run the handler. Any failure is a `ToolError` whose text the agent may see."""
-        started = perf_counter()
         try:
-            if isinstance(self._work, Exception):
-                raise self._work
-            result = self._work()
-        except ToolError as error:
-            invalid = isinstance(error, InvalidArguments)
-            self._record_end("invalid_arguments" if invalid else "tool_error", started)
+            if isinstance(self._bound, Exception):
+                raise self._bound
+            result = self._bound.run()
+        except (ToolError, Interruption) as ending:
+            self.record_end(ending.outcome)
             raise
         # One tool's sys.exit() must not end an ASGI server.
         except (Exception, SystemExit, CancelledError) as error:
-            self._record_end("failed", started, exception=type(error).__name__)
-            logger.exception("%s failed (audit id %s).", self._name, self.event_id)
-            raise ToolError(f"{self._name} failed. Audit id: {self.event_id}.") from None
-        if self._high_risk:
-            self._record_end("ok", started)
+            raise self.failed(error) from None
+        self.record_end("ok")
         return result
 
-    def _record_end(self, outcome: str, started: float, **more: str) -> None:
-        duration_ms = round((perf_counter() - started) * 1000)
+    def failed(self, error: BaseException) -> HandlerFailed:
+        """Record an exception, and return what the agent may be told in its place."""
+        self.record_end("failed", exception=type(error).__name__)
+        logger.error("%s failed (audit id %s).", self._name, self.event_id, exc_info=error)
+        return HandlerFailed(f"{self._name} failed. Audit id: {self.event_id}.")
+
+    def record_end(self, outcome: str, **more: str) -> None:
+        if outcome == "ok" and not self._high_risk:
+            return
+        duration_ms = round((perf_counter() - self._started) * 1000)
         writer.record_outcome(
             new_event(
                 "tool.result",

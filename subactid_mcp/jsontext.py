@@ -1,5 +1,6 @@
 """JSON in and out, for text that a caller controls."""
 
+import hashlib
 import json
 from typing import Any, NoReturn
 
@@ -29,6 +30,11 @@ def encode(value: Any) -> bytes:
 def encode_ascii(value: Any) -> str:
     """For values that hold no lone surrogate, bound for a stream of unknown encoding."""
     return to_json(value, ensure_ascii=True).decode()
+
+
+def digest(value: Any) -> str:
+    """Return a hash that is the same for equal JSON values, in whatever order their keys came."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def decode(text: str, max_depth: int) -> Any:

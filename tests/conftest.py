@@ -16,6 +16,7 @@ def _own_registry(monkeypatch):
     kinds = copy.copy(registry._by_kind)
     kinds.update({kind: dict(entries) for kind, entries in kinds.items()})
     monkeypatch.setattr(registry, "_by_kind", kinds)
+    monkeypatch.setattr(registry, "other_servers", list(registry.other_servers))
 
 
 @pytest.fixture

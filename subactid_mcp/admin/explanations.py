@@ -42,6 +42,9 @@ EXPLANATIONS = {
     "audit_unavailable": _("The call could not be recorded, so it did not run."),
     "invalid_arguments": _("The arguments did not fit, so nothing ran. The agent was told why."),
     "tool_error": _("The tool ran, and reported an error to the agent."),
+    "cancelled": _("The client went away, so the tool was stopped at its next report."),
+    "input_required": _("The tool asked the client for input. The answer comes as a new call."),
+    "missing_capability": _("The tool needed to ask something that this client cannot answer."),
     "failed": _(
         "The tool raised an exception. The server's log has the traceback, under the call's id."
     ),

@@ -16,7 +16,8 @@ _MAX_SCOPES = 8192
 
 CALL_EVENTS = {"tool": "tool.call", "resource": "resource.read", "prompt": "prompt.get"}
 KIND_OF_EVENT = {event: kind for kind, event in CALL_EVENTS.items()}
-EVENTS = (*KIND_OF_EVENT, "tool.result", "request", "policy.change")
+COMPLETION_EVENT = "completion.complete"
+EVENTS = (*KIND_OF_EVENT, COMPLETION_EVENT, "tool.result", "request", "policy.change")
 
 _LINE_KEYS = (
     *("event", "at", "tool", "route", "decision", "reason"),

@@ -3,20 +3,18 @@
 import functools
 import logging
 from collections.abc import Callable
-from types import ModuleType
-from typing import Any
 
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.views.decorators.csrf import csrf_exempt
 
-from subactid_mcp import jsontext
 from subactid_mcp.authentication import TaskTokenAuthentication, route_of
 from subactid_mcp.conf import get_config
-from subactid_mcp.guard import refuse_request
+from subactid_mcp.guard import Session, refuse_request
 from subactid_mcp.http import challenges, cors, locations
-from subactid_mcp.http.reading import McpHeaders, UnreadableBody, read_body
+from subactid_mcp.http.reading import UnreadableBody, read_body
+from subactid_mcp.http.responses import json_response
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.transactions import non_atomic
 
@@ -25,10 +23,6 @@ logger = logging.getLogger("subactid_mcp")
 View = Callable[..., HttpResponseBase]
 
 _INVALID_REQUEST = -32600
-
-
-def json_response(status: int, body: Any, headers: dict[str, str] | None = None) -> HttpResponse:
-    return HttpResponse(jsontext.encode(body), "application/json", status=status, headers=headers)
 
 
 def _http_error(status: int, message: str, headers: dict[str, str] | None = None) -> HttpResponse:
@@ -54,10 +48,10 @@ def _sessionless(view: View) -> View:
 
 
 @functools.cache
-def _dispatch() -> ModuleType:
-    from subactid_mcp.protocol import dispatch
+def _exchange() -> Callable[[HttpRequest, bytes, Session], HttpResponseBase]:
+    from subactid_mcp.http.exchange import exchange  # Loads the SDK.
 
-    return dispatch
+    return exchange
 
 
 @_sessionless
@@ -82,14 +76,11 @@ def _post(request: HttpRequest, mount: str) -> HttpResponseBase:
     try:
         session = TaskTokenAuthentication().open_session(request)
         body = read_body(request, get_config().max_body_bytes)
-        reply = _dispatch().answer(body, session, McpHeaders(request))
+        return _exchange()(request, body, session)
     except Refusal as refusal:
         return _refused(request, mount, refusal)
     except UnreadableBody as error:
         return _http_error(error.status, str(error))
-    if reply.body is None:
-        return HttpResponse(status=reply.status, content_type="application/json")
-    return json_response(reply.status, reply.body)
 
 
 def _refused(request: HttpRequest, mount: str, refusal: Refusal) -> HttpResponse:

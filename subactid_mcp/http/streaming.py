@@ -8,12 +8,16 @@ from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, StreamingHttpResponse
 
 
-async def _on_the_requests_thread(chunks: Iterator[str]) -> AsyncIterator[str]:
+async def _on_the_requests_thread(chunks: Iterator[Any]) -> AsyncIterator[Any]:
     take = sync_to_async(lambda: next(chunks, None))
-    while (chunk := await take()) is not None:
-        yield chunk
+    try:
+        while (chunk := await take()) is not None:
+            yield chunk
+    finally:
+        # Django closes a response under ASGI only if the client stayed to its end.
+        await sync_to_async(getattr(chunks, "close", lambda: None))()
 
 
-def streamed(request: HttpRequest, chunks: Iterator[str], **options: Any) -> StreamingHttpResponse:
+def streamed(request: HttpRequest, chunks: Iterator[Any], **options: Any) -> StreamingHttpResponse:
     is_async = isinstance(request, ASGIRequest)
     return StreamingHttpResponse(_on_the_requests_thread(chunks) if is_async else chunks, **options)

@@ -5,8 +5,6 @@ from typing import Any
 
 from mcp.shared import inbound
 from mcp_types import (
-    DEFAULT_NEGOTIATED_VERSION,
-    INTERNAL_ERROR,
     INVALID_PARAMS,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
@@ -22,22 +20,35 @@ from subactid_mcp.conf import get_config
 from subactid_mcp.guard import Session
 from subactid_mcp.protocol.messages import Reply, Request, RpcError
 from subactid_mcp.protocol.methods import METHODS
+from subactid_mcp.protocol.refused import request_error
 from subactid_mcp.refusals import Refusal
+from subactid_mcp.registry.progress import Notify
 
 _BATCHING_VERSION = "2025-03-26"
 _ACCEPTED = Reply(202)
 
 
-def answer(body: bytes, session: Session, headers: Mapping[str, str]) -> Reply:
-    """Answer one message or batch. Raise `Refusal` when the whole request is refused."""
+def parse(body: bytes) -> Any:
     try:
-        message = jsontext.decode(body.decode(), get_config().max_json_depth)
+        return jsontext.decode(body.decode(), get_config().max_json_depth)
     except ValueError as error:
-        return RpcError(PARSE_ERROR, f"Parse error: {error}.", status=400).reply()
-    version = headers.get("mcp-protocol-version", DEFAULT_NEGOTIATED_VERSION)
+        raise RpcError(PARSE_ERROR, f"Parse error: {error}.", status=400) from None
+
+
+def answer(
+    message: Any,
+    session: Session,
+    version: str,
+    headers: Mapping[str, str] | None,
+    notify: Notify | None = None,
+) -> Reply:
+    """Answer one message or batch. Raise `Refusal` when the whole request is refused.
+
+    `version` is the one that the transport names or has agreed.
+    """
     if isinstance(message, list):
         return _answer_batch(message, session, version, headers)
-    return _answer_message(message, session, version, headers)
+    return _answer_message(message, session, version, headers, notify)
 
 
 def _invalid(problem: str) -> RpcError:
@@ -45,7 +56,7 @@ def _invalid(problem: str) -> RpcError:
 
 
 def _answer_batch(
-    messages: list[Any], session: Session, version: str, headers: Mapping[str, str]
+    messages: list[Any], session: Session, version: str, headers: Mapping[str, str] | None
 ) -> Reply:
     if not messages:
         return _invalid("the batch is empty").reply()
@@ -56,13 +67,12 @@ def _answer_batch(
     bodies: list[Any] = []
     for message in messages:
         try:
-            reply = _answer_message(message, session, version, headers)
+            reply = _answer_message(message, session, version, headers, None)
         except Refusal as refusal:
             if not bodies:
                 raise
             # Earlier calls have run, and a status for the whole batch would lose their results.
-            data = {"reason": refusal.reason}
-            reply = RpcError(INTERNAL_ERROR, refusal.description, data).reply(message["id"])
+            reply = request_error(refusal).reply(message["id"])
         if reply.body is not None:
             bodies.append(reply.body)
     return Reply(200, bodies) if bodies else _ACCEPTED
@@ -75,7 +85,11 @@ def _names_a_version(message: Any) -> bool:
 
 
 def _answer_message(
-    message: Any, session: Session, version: str, headers: Mapping[str, str]
+    message: Any,
+    session: Session,
+    version: str,
+    headers: Mapping[str, str] | None,
+    notify: Notify | None,
 ) -> Reply:
     if not isinstance(message, dict):
         return _invalid("a message is a JSON object").reply()
@@ -90,7 +104,7 @@ def _answer_message(
             route = inbound.classify_inbound_request(message, headers=headers)
             version = _raise_if_rejected(route).protocol_version
         params = message.get("params") or {}
-        result = _call(message["method"], Request(session, version, params, headers))
+        result = _call(message["method"], Request(session, version, params, headers, notify))
     except RpcError as error:
         return error.reply(request_id)
     if version in MODERN_PROTOCOL_VERSIONS:
@@ -132,7 +146,7 @@ def _check_params(method: str, request: Request) -> None:
     params = request.params
     if params.get("arguments", {}) is None:
         del params["arguments"]
-    if isinstance(params.get("arguments"), dict):
+    if method == "tools/call" and isinstance(params.get("arguments"), dict):
         # They may be large, and the handler's own schema checks them.
         params = {**params, "arguments": {}}
     try:

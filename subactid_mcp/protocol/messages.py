@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from subactid_mcp.guard import Session
+from subactid_mcp.registry.progress import Notify
 
-REASON_META_KEY = "subactid/reason"
 LEGACY_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
 
 
@@ -38,7 +38,16 @@ class Request:
     params: dict[str, Any]
     #: The MCP headers by lower-case name, on a transport that has headers.
     headers: Mapping[str, str] | None
+    notify: Notify | None
 
     @property
     def is_modern(self) -> bool:
         return self.version in MODERN_PROTOCOL_VERSIONS
+
+    def uncacheable(self, result: dict[str, Any]) -> dict[str, Any]:
+        """What a result holds depends on the token, and on policy that may change at any time."""
+        return {**result, "ttlMs": 0, "cacheScope": "private"} if self.is_modern else result
+
+
+def notification(method: str, params: dict[str, Any]) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "method": method, "params": params}

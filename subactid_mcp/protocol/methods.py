@@ -1,35 +1,27 @@
-"""One function for each MCP method that is served."""
+"""The MCP methods that are served."""
 
+import base64
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
 
-from mcp.shared import inbound
-from mcp_types import SERVER_INFO_META_KEY
+from mcp_types import INVALID_PARAMS, SERVER_INFO_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from subactid_mcp import __version__
-from subactid_mcp.audit.events import clean
-from subactid_mcp.protocol.messages import LEGACY_VERSIONS, REASON_META_KEY, Request, RpcError
-from subactid_mcp.refusals import Refusal
-from subactid_mcp.registry.entries import Entry, Result, registry
-from subactid_mcp.registry.errors import ToolError
-from subactid_mcp.registry.results import text_result
+from subactid_mcp.protocol import calls
+from subactid_mcp.protocol.messages import LEGACY_VERSIONS, Request, RpcError
+from subactid_mcp.registry.entries import Result, registry
+
+PAGE_SIZE = 250
 
 _SERVER_INFO = {"name": "django-subactid-mcp", "version": __version__}
-_CAPABILITIES: dict[str, Any] = {"tools": {}}
-# Our own faults, not verdicts on the call: the transport answers 503.
-_OUTAGES = ("audit_unavailable", "policy_unavailable")
-
-
-def _uncacheable(request: Request, result: Result) -> Result:
-    """What a list holds depends on the token, and on policy that may change at any moment."""
-    return {**result, "ttlMs": 0, "cacheScope": "private"} if request.is_modern else result
+_CAPABILITIES: Result = {
+    name: {} for name in ("tools", "resources", "prompts", "completions", "logging")
+}
 
 
 def _discover(request: Request) -> Result:
-    return _uncacheable(
-        request,
+    return request.uncacheable(
         {
             "supportedVersions": list(MODERN_PROTOCOL_VERSIONS),
             "capabilities": _CAPABILITIES,
@@ -48,50 +40,41 @@ def _initialize(request: Request) -> Result:
 
 
 def _list(kind: str, key: str, request: Request) -> Result:
-    entries = request.session.visible(kind)
-    return _uncacheable(request, {key: [entry.definition for entry in entries]})
-
-
-@functools.cache
-def _mirrors_arguments(entry: Entry) -> bool:
-    return bool(inbound.x_mcp_header_map(entry.definition["inputSchema"]))
-
-
-def _check_mirrored_arguments(request: Request, name: str, arguments: Mapping[str, Any]) -> None:
-    entry = registry.get("tool", name)
-    if entry is None or request.headers is None or not _mirrors_arguments(entry):
-        return
-    schema = entry.definition["inputSchema"]
-    mismatch = inbound.validate_mcp_param_headers(schema, arguments, request.headers)
-    # A mismatch must not tell a caller that a hidden tool exists.
-    if mismatch and request.session.visible("tool", name):
-        raise RpcError(mismatch.code, mismatch.message, status=400)
-
-
-def _call_tool(request: Request) -> Result:
-    name, arguments = request.params["name"], request.params.get("arguments", {})
-    if request.is_modern:
-        _check_mirrored_arguments(request, name, arguments)
+    """The cursor is the last name sent, so a change of policy between pages skips nothing."""
     try:
-        permit = request.session.admit("tool", name, arguments)
-    except Refusal as refusal:
-        if refusal.reason in _OUTAGES:
-            raise
-        text = f"Tool {clean(name)} was refused ({refusal.reason}). {refusal.description}"
-        return {**text_result(text, is_error=True), "_meta": {REASON_META_KEY: refusal.reason}}
-    try:
-        return permit.run()
-    except ToolError as error:
-        return text_result(str(error), is_error=True)
+        after = base64.b64decode(request.params.get("cursor") or "", validate=True).decode()
+    except ValueError:
+        raise RpcError(INVALID_PARAMS, "Invalid cursor.") from None
+    candidates = [
+        entry
+        for name, entry in sorted(registry.served(kind).items())
+        if name > after and ("uriTemplate" in entry.definition) == (key == "resourceTemplates")
+    ]
+    entries = request.session.visible(kind, candidates)
+    result: Result = {key: [entry.definition for entry in entries[:PAGE_SIZE]]}
+    if len(entries) > PAGE_SIZE:
+        result["nextCursor"] = base64.b64encode(entries[PAGE_SIZE - 1].name.encode()).decode()
+    return request.uncacheable(result)
+
+
+def _acknowledge(request: Request) -> Result:
+    return {}
 
 
 METHODS: Mapping[str, Callable[[Request], Result]] = {
     "server/discover": _discover,
     "initialize": _initialize,
-    "ping": lambda request: {},
     "tools/list": functools.partial(_list, "tool", "tools"),
-    "tools/call": _call_tool,
     "resources/list": functools.partial(_list, "resource", "resources"),
     "resources/templates/list": functools.partial(_list, "resource", "resourceTemplates"),
     "prompts/list": functools.partial(_list, "prompt", "prompts"),
+    "tools/call": calls.call_tool,
+    "resources/read": calls.read_resource,
+    "prompts/get": calls.get_prompt,
+    "completion/complete": calls.complete,
+    "ping": _acknowledge,
+    # Legacy clients send these unasked, and stop on an error. No session keeps what they set.
+    "logging/setLevel": _acknowledge,
+    "resources/subscribe": _acknowledge,
+    "resources/unsubscribe": _acknowledge,
 }

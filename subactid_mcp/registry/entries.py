@@ -1,17 +1,26 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.core.exceptions import ImproperlyConfigured
 
 from subactid_mcp.tokens.caller import Caller
 
 Result = dict[str, Any]
+#: Makes the `Progress` or `Dialog` that a handler asks for.
+Helpers = Callable[[type], object]
+
+
+class Bound(NamedTuple):
+    """A call whose arguments are valid, and which has not been made."""
+
+    run: Callable[[], Result]
+    arguments: Mapping[str, Any]
 
 
 class Entry(ABC):
-    """Something that an agent can call, once a policy allows it."""
+    """Something that an agent can call, once the policy of its kind and name allows it."""
 
     kind: str
     name: str
@@ -21,16 +30,26 @@ class Entry(ABC):
     source: str
     input_schema: dict[str, Any]
     only_reads = False
+    reports_progress = False
     suggested_scope: str | None = None
 
     @abstractmethod
-    def bind(self, arguments: Mapping[str, Any], caller: Caller) -> Callable[[], Result]:
-        """Validate the arguments, and return the call without making it."""
+    def bind(self, arguments: Mapping[str, Any], caller: Caller, helpers: Helpers) -> Bound:
+        """Validate the arguments, or raise `InvalidArguments`."""
+
+
+class Missing(NamedTuple):
+    """What an agent asked for, when there is no such entry."""
+
+    kind: str
+    name: str
 
 
 class Registry:
     def __init__(self) -> None:
         self._by_kind: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
+        #: Each gives, by name, the entries of a kind that some other server serves.
+        self.other_servers: list[Callable[[str], Mapping[str, Entry]]] = []
 
     def add(self, entry: Entry) -> None:
         if existing := self.get(entry.kind, entry.name):
@@ -39,12 +58,21 @@ class Registry:
             )
         self._by_kind[entry.kind][entry.name] = entry
 
+    def served(self, kind: str) -> Mapping[str, Entry]:
+        """Return, by name, what this site's own endpoint serves."""
+        return self._by_kind.get(kind, {})
+
     def get(self, kind: str, name: str) -> Entry | None:
-        return self._by_kind[kind].get(name) if kind in self._by_kind else None
+        """Return what a policy of this kind and name applies to, wherever it is served."""
+        sources = (self.served, *self.other_servers)
+        return next((entry for source in sources if (entry := source(kind).get(name))), None)
 
     def entries(self, kind: str = "tool") -> list[Entry]:
-        """Return the entries of a kind, ordered by name."""
-        return [entry for _, entry in sorted(self._by_kind[kind].items())]
+        """Return the entries of a kind, wherever they are served, ordered by name."""
+        found = [
+            entry for each in (self.served, *self.other_servers) for entry in each(kind).values()
+        ]
+        return sorted(found, key=lambda entry: entry.name)
 
 
 registry = Registry()

@@ -1,45 +1,21 @@
 """Turns what a tool returns into a result: structured content, repeated as text."""
 
-import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import pydantic_core
-from django.db.models import QuerySet
 from django.utils.functional import Promise
 from pydantic import TypeAdapter, ValidationError
 
+from subactid_mcp.registry import content
 from subactid_mcp.registry.entries import Result
+from subactid_mcp.registry.errors import ErrorResult
 from subactid_mcp.registry.schemas import Schema, schema_of
+from subactid_mcp.registry.values import evaluated, serialisable, wire
 
 
 def text_result(text: str, *, is_error: bool = False) -> Result:
     return {"content": [{"type": "text", "text": text}], "isError": is_error}
-
-
-def _evaluated(value: Any) -> Any:
-    """Resolve Django's lazy strings and querysets, at any depth."""
-    if isinstance(value, Promise):
-        return str(value)
-    if isinstance(value, Mapping):
-        return {_evaluated(key): _evaluated(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | QuerySet):
-        return [_evaluated(item) for item in value]
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {f.name: _evaluated(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    return value
-
-
-def _serialisable(value: Any) -> Any:
-    if isinstance(value, Promise | QuerySet):
-        return _evaluated(value)
-    raise TypeError(f"a {type(value).__qualname__} cannot be written as JSON")
-
-
-def as_json(value: Any) -> Any:
-    """Return a copy made of JSON's own types. An infinity becomes null."""
-    text = pydantic_core.to_json(value, fallback=_serialisable, inf_nan_mode="null")
-    return pydantic_core.from_json(text)
 
 
 def data_result(structured: dict[str, Any]) -> Result:
@@ -47,6 +23,15 @@ def data_result(structured: dict[str, Any]) -> Result:
     if "NaN" in text or "Infinity" in text:
         pydantic_core.from_json(text, allow_inf_nan=False)  # Raises, unless they are in strings.
     return {**text_result(text), "structuredContent": structured}
+
+
+def _content_result(value: Any) -> Result:
+    if content.sdk_name(value.__class__) != "CallToolResult":
+        return {"content": [content.block(each) for each in content.as_list(value)]}
+    result = {key: item for key, item in wire(value).items() if key != "resultType"}
+    if result.get("isError"):
+        raise ErrorResult(result)
+    return result
 
 
 def _wrapped(schema: Schema) -> Schema:
@@ -59,6 +44,8 @@ class Output:
     """Structured content is always an object, so any other value goes under `result`."""
 
     def __init__(self, hint: Any) -> None:
+        self._is_content = content.hints_at_content(hint)
+        hint = Any if self._is_content else hint
         adapter: TypeAdapter[Any] = TypeAdapter(hint)
         self._validator, self._serializer = adapter.validator, adapter.serializer
         # Anyone can put anything in a dataclass, and the validator takes an instance on trust.
@@ -75,10 +62,12 @@ class Output:
     def convert(self, value: Any) -> Result:
         if isinstance(value, Iterator):
             value = list(value)
+        if self._is_content or (self.schema is None and content.holds_content(value)):
+            return _content_result(value)
         try:
             data = self._dump(value)
         except (ValidationError, pydantic_core.PydanticSerializationError):
-            data = self._dump(_evaluated(value))
+            data = self._dump(evaluated(value))
         if isinstance(data, str) and isinstance(value, str | Promise):
             return {**text_result(data), "structuredContent": {"result": data}}
         return data_result({"result": data} if self._wraps or not isinstance(data, dict) else data)
@@ -90,6 +79,6 @@ class Output:
             self._validator.validate_python(value, by_name=True),
             mode="json",
             by_alias=True,
-            fallback=_serialisable,
+            fallback=serialisable,
             warnings="error",
         )

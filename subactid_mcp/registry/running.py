@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from asgiref.sync import async_to_sync
 
-from subactid_mcp.registry.errors import ToolError
+from subactid_mcp.registry.errors import Interruption, ToolError
 
 T = TypeVar("T")
 
@@ -14,9 +14,9 @@ T = TypeVar("T")
 async def _awaited(awaitable: Awaitable[T]) -> T:
     try:
         return await awaitable
-    except ExceptionGroup as group:
+    except BaseExceptionGroup as group:
         # A TaskGroup wraps what its tasks raise, which would hide a ToolError's text.
-        if all(isinstance(error, ToolError) for error in group.exceptions):
+        if all(isinstance(error, ToolError | Interruption) for error in group.exceptions):
             raise group.exceptions[0] from None
         raise
 

@@ -12,11 +12,13 @@ from pydantic_core import PydanticSerializationError, to_json
 from typing_extensions import TypedDict
 
 from subactid_mcp.registry.arguments import ArgumentReader
+from subactid_mcp.registry.dialog import Dialog
 from subactid_mcp.registry.errors import InvalidArguments, UnusableHandler
+from subactid_mcp.registry.progress import Progress
 from subactid_mcp.registry.schemas import closed, schema_of
 from subactid_mcp.tokens.caller import Caller
 
-_INJECTED = (Caller,)
+_INJECTED = (Caller, Dialog, Progress)
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 

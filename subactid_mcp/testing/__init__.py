@@ -6,9 +6,9 @@ from subactid_mcp.testing.control_plane import ControlPlane
 __all__ = ["Client", "ControlPlane", "Result", "allow"]
 
 
-def allow(name: str, *scopes: str, high_risk: bool = False) -> None:
+def allow(name: str, *scopes: str, kind: str = "tool", high_risk: bool = False) -> None:
     """Put a tool on the allowlist, for tokens that hold all of `scopes`."""
     # Imported late: models need Django set up, and `ControlPlane.start()` does not.
     from subactid_mcp.policy import changes
 
-    changes.allow(name, scopes, high_risk=high_risk, by="test")
+    changes.allow(name, scopes, kind=kind, high_risk=high_risk, by="test")

@@ -1,7 +1,8 @@
 """A small MCP client that goes through Django's test client, and so the whole guard."""
 
 import itertools
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,8 @@ class Result:
     status: int
     body: Any
     response: Any
+    #: The progress and log messages that came before the answer.
+    notifications: Sequence[Any] = ()
 
     @property
     def is_error(self) -> bool:
@@ -31,7 +34,9 @@ class Result:
     def reason(self) -> str | None:
         """Why the guard refused, if it did."""
         meta = self._result.get("_meta", {})
-        reason: str | None = self._body.get("reason", meta.get("subactid/reason"))
+        error = self._body.get("error")
+        holder = error.get("data", {}) if isinstance(error, dict) else self._body
+        reason: str | None = holder.get("reason", meta.get("subactid/reason"))
         return reason
 
     @property
@@ -42,8 +47,12 @@ class Result:
             if isinstance(error, dict):
                 return str(error["message"])
             return str(self._body.get("error_description", error))
-        blocks = self._result.get("content", [])
-        return "\n".join(block["text"] for block in blocks if block["type"] == "text")
+        blocks = [
+            *self._result.get("content", []),
+            *self._result.get("contents", []),
+            *(message["content"] for message in self._result.get("messages", [])),
+        ]
+        return "\n".join(block["text"] for block in blocks if "text" in block)
 
     @property
     def data(self) -> Any:
@@ -76,13 +85,25 @@ class Client:
     def call(self, name: str, /, **arguments: Any) -> Result:
         return self.request("tools/call", {"name": name, "arguments": arguments})
 
+    def read(self, uri: str) -> Result:
+        return self.request("resources/read", {"uri": uri})
+
+    def prompt(self, name: str, /, **arguments: str) -> Result:
+        return self.request("prompts/get", {"name": name, "arguments": arguments})
+
     def tools(self) -> list[str]:
         """The names of the tools that this token may call."""
-        result = self.request("tools/list")
-        if result.is_error:
-            # An empty list here would let `assert "x" not in client.tools()` pass by accident.
-            raise AssertionError(f"tools/list failed with HTTP {result.status}: {result.body}")
-        return [tool["name"] for tool in result.body["result"]["tools"]]
+        names: list[str] = []
+        params: dict[str, str] | None = {}
+        while params is not None:
+            result = self.request("tools/list", params)
+            if result.is_error:
+                # An empty list would let `assert "x" not in client.tools()` pass by accident.
+                raise AssertionError(f"tools/list failed with HTTP {result.status}: {result.body}")
+            page = result.body["result"]
+            names += [tool["name"] for tool in page["tools"]]
+            params = {"cursor": page["nextCursor"]} if "nextCursor" in page else None
+        return names
 
     def request(self, method: str, params: Mapping[str, Any] | None = None) -> Result:
         params = dict(params or {})
@@ -103,6 +124,10 @@ class Client:
         response = self._http.post(
             self.path, message, "application/json", secure=self._secure, headers=headers
         )
+        if response.streaming:
+            lines = b"".join(response.streaming_content).split(b"\n")  # type: ignore[attr-defined]
+            *notifications, body = (json.loads(x[5:]) for x in lines if x.startswith(b"data:"))
+            return Result(response.status_code, body, response, notifications)
         return Result(response.status_code, response.json() if response.content else None, response)
 
 

@@ -30,6 +30,15 @@ class Caller:
     def __post_init__(self) -> None:
         object.__setattr__(self, "claims", _freeze(self.claims))
 
+    @property
+    def agents(self) -> tuple[str, ...]:
+        """Every agent of the chain, the acting one first."""
+        actor, names = self.act, []
+        while actor:
+            names.append(actor.sub)
+            actor = actor.act
+        return tuple(names)
+
     @classmethod
     def __get_pydantic_core_schema__(cls, source: object, handler: object) -> NoReturn:
         # With a schema, an agent could name any human in its arguments.

@@ -1,0 +1,98 @@
+"""A call whose notifications reach the client while it runs, as server-sent events."""
+
+import contextvars
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, Self
+
+from django.db import close_old_connections, connections
+
+from subactid_mcp import jsontext
+from subactid_mcp.database import own_connection
+from subactid_mcp.protocol.messages import Reply, notification
+from subactid_mcp.registry.errors import ClientGone
+from subactid_mcp.registry.progress import Notify
+
+# Under the idle timeout of common proxies. A write is also how WSGI finds that a client has left.
+KEEPALIVE_SECONDS = 10
+# Past this backlog, a client that reads slowly misses notifications. It never misses the result.
+MAX_WAITING = 1000
+
+HEADERS = {
+    "Cache-Control": "no-cache, no-transform",
+    "X-Accel-Buffering": "no",
+    # Keeps GZipMiddleware, which would hold events back, away.
+    "Content-Encoding": "identity",
+}
+
+
+class EventStream:
+    """Runs a call on a thread of its own, so that the request's thread is free to send."""
+
+    def __init__(self, call: Callable[[Notify], Reply], *, leaving_cancels: bool) -> None:
+        self._items: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._leaving_cancels = leaving_cancels
+        self._closed = self._ended = False
+        self._thread: threading.Thread | None = None
+        if own_connection().in_atomic_block:
+            # Only in a TestCase, whose rows another connection could not see.
+            self._run(call)
+        else:
+            # With a pool, holding this connection while the call waits for one could deadlock.
+            close_old_connections()
+            run = contextvars.copy_context().run
+            self._thread = threading.Thread(
+                target=run, args=(self._run_apart, call), name="mcp-call"
+            )
+            self._thread.start()
+        self._next = self._items.get()
+
+    def _run_apart(self, call: Callable[[Notify], Reply]) -> None:
+        try:
+            self._run(call)
+        finally:
+            connections.close_all()
+
+    def _run(self, call: Callable[[Notify], Reply]) -> None:
+        try:
+            self._items.put(call(self._notify))
+        except BaseException as error:
+            self._items.put(error)
+
+    def _notify(self, method: str, params: dict[str, Any]) -> None:
+        if self._closed and self._leaving_cancels:
+            raise ClientGone
+        if not self._closed and self._items.qsize() < MAX_WAITING:
+            self._items.put(notification(method, params))
+
+    def plain_reply(self) -> Reply | None:
+        """Return the reply if the call ended without a notification, or raise what it raised."""
+        if isinstance(self._next, dict):
+            return None
+        self.close()
+        if isinstance(self._next, BaseException):
+            raise self._next
+        reply: Reply = self._next
+        return reply
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> bytes:
+        if self._ended:
+            raise StopIteration
+        try:
+            item, self._next = self._next or self._items.get(timeout=KEEPALIVE_SECONDS), None
+        except queue.Empty:
+            return b": waiting\n\n"
+        self._ended = not isinstance(item, dict)
+        if isinstance(item, BaseException):
+            raise item
+        return b"event: message\ndata: %b\n\n" % jsontext.encode(item.body if self._ended else item)
+
+    def close(self) -> None:
+        """Wait for the call, so that clients who leave cannot pile up threads."""
+        self._closed = True
+        if self._thread:
+            self._thread.join()

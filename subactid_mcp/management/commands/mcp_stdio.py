@@ -1,0 +1,28 @@
+import contextlib
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from subactid_mcp.protocol.stdio import TOKEN_VARIABLE, StdioServer, StdioSessions, private_streams
+from subactid_mcp.refusals import Refusal
+
+
+class Command(BaseCommand):
+    help = f"Serves the guarded tools over stdio, for the task token in {TOKEN_VARIABLE}."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--token-file", help="Read the token from this file instead, before each message."
+        )
+
+    def handle(self, *args: Any, token_file: str | None, **options: Any) -> None:
+        with contextlib.suppress(BrokenPipeError), private_streams() as (source, sink):
+            sessions = StdioSessions(token_file)
+            try:
+                sessions.current()
+            except Refusal as refusal:
+                raise CommandError(
+                    f"{refusal.description} ({refusal.reason}) Put a task token in "
+                    f"{TOKEN_VARIABLE}, or in the file that --token-file names."
+                ) from None
+            StdioServer(sessions.current, sink).serve(source)

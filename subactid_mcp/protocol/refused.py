@@ -1,0 +1,48 @@
+"""A refused call, in MCP's words."""
+
+from mcp_types import INVALID_PARAMS
+
+from subactid_mcp.audit.events import clean
+from subactid_mcp.protocol.messages import RpcError
+from subactid_mcp.refusals import Refusal
+from subactid_mcp.registry.entries import Result
+from subactid_mcp.registry.results import text_result
+
+REASON_META_KEY = "subactid/reason"
+# Outside the range that JSON-RPC reserves.
+REFUSED = -31000
+_LEGACY_RESOURCE_NOT_FOUND = -32002
+# Our own faults, not verdicts on the call: the transport answers 503.
+_OUTAGES = ("audit_unavailable", "policy_unavailable")
+
+
+def _text(refusal: Refusal, kind: str, name: str) -> str:
+    if refusal.reason in _OUTAGES:
+        raise refusal
+    return (
+        f"{kind.capitalize()} {clean(name)} was refused ({refusal.reason}). {refusal.description}"
+    )
+
+
+def refusal_result(refusal: Refusal, name: str) -> Result:
+    result = text_result(_text(refusal, "tool", name), is_error=True)
+    return {**result, "_meta": {REASON_META_KEY: refusal.reason}}
+
+
+def refusal_error(refusal: Refusal, kind: str, name: str, is_modern: bool) -> RpcError:
+    text = _text(refusal, kind, name)
+    if refusal.reason == "unknown_tool":
+        return not_found(kind, name, is_modern, text, reason=refusal.reason)
+    return RpcError(REFUSED, text, {"reason": refusal.reason})
+
+
+def request_error(refusal: Refusal) -> RpcError:
+    """For a refusal of a whole request, where no HTTP status can carry it."""
+    return RpcError(REFUSED, refusal.description, {"reason": refusal.reason})
+
+
+def not_found(kind: str, name: str, is_modern: bool, text: str = "", **data: str) -> RpcError:
+    if kind != "resource":
+        return RpcError(INVALID_PARAMS, text, data)
+    code = INVALID_PARAMS if is_modern else _LEGACY_RESOURCE_NOT_FOUND
+    return RpcError(code, text or "Resource not found.", {"uri": clean(name), **data})

@@ -1,0 +1,40 @@
+"""`requestState`: what a client carries between rounds, sealed so that any worker can trust it."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from time import time
+from typing import Any
+
+from django.conf import settings
+from django.utils.crypto import salted_hmac
+from mcp.server.request_state import AESGCMRequestStateCodec, InvalidRequestState
+
+from subactid_mcp import jsontext
+from subactid_mcp.conf import get_config
+from subactid_mcp.registry.errors import InvalidState
+from subactid_mcp.tokens.caller import Caller
+
+LIFETIME_SECONDS = 600
+
+
+class SealedState:
+    """Opens only for the same human, agents, server, handler and arguments."""
+
+    def __init__(self, caller: Caller, kind: str, name: str, arguments: Mapping[str, Any]) -> None:
+        parts = [get_config().audience, caller.sub, caller.agents, kind, name, arguments]
+        self._binding = jsontext.digest(parts)
+        secrets = dict.fromkeys([settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS])
+        self._codec = AESGCMRequestStateCodec(
+            [salted_hmac(__name__, "", secret, algorithm="sha256").digest() for secret in secrets]
+        )
+
+    def seal(self, state: Mapping[str, Any]) -> str:
+        return self._codec.seal(jsontext.encode([self._binding, time() + LIFETIME_SECONDS, state]))
+
+    def open(self, sealed: str) -> Mapping[str, Any]:
+        with contextlib.suppress(InvalidRequestState):
+            binding, expires, state = json.loads(self._codec.unseal(sealed))
+            if binding == self._binding and time() < expires:
+                return dict(state)
+        raise InvalidState("The requestState is invalid or has expired. Start the call again.")

@@ -1,0 +1,119 @@
+"""MCP over stdin and stdout: one message a line, answered in order."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from django.core.signals import request_finished, request_started
+from mcp_types import DEFAULT_NEGOTIATED_VERSION, INVALID_REQUEST
+
+from subactid_mcp import jsontext
+from subactid_mcp.conf import get_config
+from subactid_mcp.guard import Session
+from subactid_mcp.protocol import dispatch
+from subactid_mcp.protocol.messages import Reply, RpcError, notification
+from subactid_mcp.protocol.refused import request_error
+from subactid_mcp.refusals import Refusal
+
+TOKEN_VARIABLE = "SUBACTID_TOKEN"  # noqa: S105
+TOKEN_FILE_VARIABLE = "SUBACTID_TOKEN_FILE"  # noqa: S105
+
+
+class StdioSessions:
+    """Gives the session of the agent's current token, which a file lets it refresh."""
+
+    def __init__(self, token_file: str | None = None) -> None:
+        self._file = token_file or os.environ.get(TOKEN_FILE_VARIABLE)
+        self._token = ""
+        self._session: Session | None = None
+
+    def _read_token(self) -> str:
+        if not self._file:
+            return os.environ.get(TOKEN_VARIABLE, "").strip()
+        try:
+            return Path(self._file).read_text(encoding="utf-8-sig").strip()
+        except (OSError, UnicodeError) as error:
+            problem = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+            raise Refusal(
+                "missing_token", f"The token file could not be read: {problem}."
+            ) from None
+
+    def current(self) -> Session:
+        """Raise `Refusal` if a new token does not verify. The old one is then never used again."""
+        token = self._read_token()
+        if self._session is None or token != self._token:
+            self._session = None
+            self._session, self._token = Session(token, "stdio", long_lived=True), token
+        return self._session
+
+
+@contextlib.contextmanager
+def private_streams() -> Iterator[tuple[BinaryIO, BinaryIO]]:
+    """Take stdin and stdout for the protocol, away from handlers and their child processes."""
+    with os.fdopen(os.dup(0), "rb") as source, os.fdopen(os.dup(1), "wb") as sink:
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        with contextlib.redirect_stdout(sys.stderr):
+            yield source, sink
+
+
+def _lines(source: BinaryIO, limit: int) -> Iterator[bytes | None]:
+    """Yield each line, or `None` for one that is over the limit."""
+    while line := source.readline(limit + 1):
+        if len(line) <= limit or line.endswith(b"\n"):
+            yield line
+            continue
+        while line and not line.endswith(b"\n"):
+            line = source.readline(limit)
+        yield None
+
+
+class StdioServer:
+    def __init__(self, current_session: Callable[[], Session], sink: BinaryIO) -> None:
+        self._current_session = current_session
+        self._sink = sink
+        self._version = DEFAULT_NEGOTIATED_VERSION
+
+    def serve(self, source: BinaryIO) -> None:
+        limit = get_config().max_body_bytes
+        for line in _lines(source, limit):
+            if line is None:
+                text = f"The line is longer than the limit of {limit} bytes (MAX_BODY_BYTES)."
+                self._send(RpcError(INVALID_REQUEST, text).reply().body)
+            elif line.strip():
+                # So that Django looks after its connections as it does between views.
+                request_started.send(sender=type(self))
+                try:
+                    self._send(self._answer(line).body)
+                finally:
+                    request_finished.send(sender=type(self))
+
+    def _answer(self, line: bytes) -> Reply:
+        try:
+            message = dispatch.parse(line)
+        except RpcError as error:
+            return error.reply()
+        is_single = isinstance(message, dict)
+        try:
+            reply = dispatch.answer(
+                message, self._current_session(), self._version, None, self._notify
+            )
+        except Refusal as refusal:
+            if is_single and "id" not in message:
+                return Reply(202)
+            return request_error(refusal).reply(message["id"] if is_single else None)
+        if is_single and message.get("method") == "initialize" and "result" in (reply.body or ()):
+            self._version = reply.body["result"]["protocolVersion"]
+        return reply
+
+    def _notify(self, method: str, params: dict[str, Any]) -> None:
+        self._send(notification(method, params))
+
+    def _send(self, message: Any) -> None:
+        if message is not None:
+            self._sink.write(jsontext.encode(message) + b"\n")
+            self._sink.flush()

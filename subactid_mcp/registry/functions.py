@@ -1,0 +1,99 @@
+"""What `tool`, `resource` and `prompt` share: a function as an entry."""
+
+import inspect
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypedDict, TypeVar
+
+from django.core.exceptions import ImproperlyConfigured
+
+from subactid_mcp.registry import running
+from subactid_mcp.registry.entries import Bound, Entry, Helpers, Result, registry
+from subactid_mcp.registry.errors import UnusableHandler
+from subactid_mcp.registry.progress import Progress
+from subactid_mcp.registry.values import as_json
+from subactid_mcp.tokens.caller import Caller
+from subactid_mcp.transactions import atomic_like_a_view
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# What every client accepts; the specification allows more.
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Options(TypedDict, total=False):
+    name: str
+    title: str
+    description: str
+    scope: str
+
+
+def checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise UnusableHandler(f"its name {name!r} must be 1 to 64 of A-Z a-z 0-9 _ -")
+    return name
+
+
+class FunctionEntry(Entry):
+    options_type: ClassVar[type] = Options
+
+    def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        # Imported here: a site with no handlers should not pay for pydantic.
+        from subactid_mcp.registry.signatures import Signature
+
+        if not inspect.isroutine(function):
+            raise UnusableHandler("it is not a function. Options are keywords: name=...")
+        if unknown := options.keys() - self.options_type.__annotations__.keys():
+            raise UnusableHandler(f"there is no option {min(unknown)!r}")
+        self._function = function
+        self._options = options
+        self.signature = Signature(function)
+        self.name = options.get("name", function.__name__)
+        self.source = f"{function.__module__}.{function.__qualname__}"
+        self.suggested_scope = options.get("scope")
+        self.input_schema = as_json(self.signature.schema)
+        self.reports_progress = Progress in self.signature.injected.values()
+
+    def define(self, **fields: Any) -> None:
+        definition = {
+            "name": self.name,
+            "title": str(self._options.get("title", "")),
+            "description": str(
+                self._options.get("description", inspect.getdoc(self._function) or "")
+            ),
+            **fields,
+        }
+        self.definition = as_json({key: value for key, value in definition.items() if value})
+
+    @abstractmethod
+    def convert(self, value: Any) -> Result:
+        """Turn what the function returned into the method's result."""
+
+    def bind(self, arguments: Mapping[str, Any], caller: Caller, helpers: Helpers) -> Bound:
+        values = self.signature.validate(arguments)
+        injected = {
+            name: caller if wanted is Caller else helpers(wanted)
+            for name, wanted in self.signature.injected.items()
+        }
+
+        def work() -> Result:
+            # Converted inside the transaction: a result that cannot be sent is a failure.
+            return self.convert(running.call(self._function, {**values, **injected}))
+
+        return Bound(lambda: atomic_like_a_view(self._function, work), values)
+
+
+def decorator(kind: str, make: Callable[[Callable[..., Any]], Entry]) -> Callable[[F], F]:
+    """Return a decorator that registers a function and leaves it as it was."""
+
+    def register(function: F) -> F:
+        try:
+            entry = make(function)
+        except Exception as error:
+            label = getattr(function, "__qualname__", repr(function))
+            raise ImproperlyConfigured(f"{label} cannot be a {kind}: {error}") from error
+        registry.add(entry)
+        return function
+
+    return register
