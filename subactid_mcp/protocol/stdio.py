@@ -1,6 +1,7 @@
 """MCP over stdin and stdout: one message a line, answered in order."""
 
 import contextlib
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from django.core.signals import request_finished, request_started
-from mcp_types import DEFAULT_NEGOTIATED_VERSION, INVALID_REQUEST
+from mcp_types import DEFAULT_NEGOTIATED_VERSION, INTERNAL_ERROR, INVALID_REQUEST
 
 from subactid_mcp import jsontext
 from subactid_mcp.conf import get_config
@@ -17,6 +18,9 @@ from subactid_mcp.protocol import dispatch
 from subactid_mcp.protocol.messages import Reply, RpcError, notification
 from subactid_mcp.protocol.refused import request_error
 from subactid_mcp.refusals import Refusal
+from subactid_mcp.registry.errors import ClientGone
+
+logger = logging.getLogger("subactid_mcp")
 
 TOKEN_VARIABLE = "SUBACTID_TOKEN"  # noqa: S105
 TOKEN_FILE_VARIABLE = "SUBACTID_TOKEN_FILE"  # noqa: S105
@@ -72,6 +76,14 @@ def _lines(source: BinaryIO, limit: int) -> Iterator[bytes | None]:
         yield None
 
 
+def _failure(message: Any, error: RpcError) -> Reply:
+    if not isinstance(message, dict):
+        return error.reply()
+    if "id" not in message or "method" not in message:
+        return Reply(202)  # Only a request is answered.
+    return error.reply(message["id"] if type(message["id"]) in (int, str) else None)
+
+
 class StdioServer:
     def __init__(self, current_session: Callable[[], Session], sink: BinaryIO) -> None:
         self._current_session = current_session
@@ -103,15 +115,19 @@ class StdioServer:
                 message, self._current_session(), self._version, None, self._notify
             )
         except Refusal as refusal:
-            if is_single and "id" not in message:
-                return Reply(202)
-            return request_error(refusal).reply(message["id"] if is_single else None)
+            return _failure(message, request_error(refusal))
+        except Exception:
+            logger.exception("A message on stdin could not be answered.")
+            return _failure(message, RpcError(INTERNAL_ERROR, "Internal error."))
         if is_single and message.get("method") == "initialize" and "result" in (reply.body or ()):
             self._version = reply.body["result"]["protocolVersion"]
         return reply
 
     def _notify(self, method: str, params: dict[str, Any]) -> None:
-        self._send(notification(method, params))
+        try:
+            self._send(notification(method, params))
+        except BrokenPipeError:
+            raise ClientGone from None
 
     def _send(self, message: Any) -> None:
         if message is not None:

@@ -5,10 +5,13 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from subactid_mcp.protocol.stdio import TOKEN_VARIABLE, StdioServer, StdioSessions, private_streams
 from subactid_mcp.refusals import Refusal
+from subactid_mcp.registry.errors import ClientGone
 
 
 class Command(BaseCommand):
     help = f"Serves the guarded tools over stdio, for the task token in {TOKEN_VARIABLE}."
+    # They import the site's URLs, which may print, so they wait until stdout is private.
+    requires_system_checks = ()
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
@@ -16,7 +19,8 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, token_file: str | None, **options: Any) -> None:
-        with contextlib.suppress(BrokenPipeError), private_streams() as (source, sink):
+        with contextlib.suppress(BrokenPipeError, ClientGone), private_streams() as (source, sink):
+            self.check()
             sessions = StdioSessions(token_file)
             try:
                 sessions.current()
