@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shutil
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +9,8 @@ import pytest
 import requests
 
 from project.demo.tour import connect
-from tests.live.harness import PATIENCE, ROOT, demo_site, require, run
+from tests.live.harness import PATIENCE, demo_site, require, run
+from tests.live.installs import node_project
 
 SCOPE = "jira:read jira:comment jira:close"
 CALLS = [
@@ -39,13 +39,7 @@ def server(request, site):
 
 @pytest.fixture(scope="module")
 def typescript_client():
-    directory = ROOT / "tests" / "live" / "node"
-    node, npm = require("node"), require("npm")
-    lock = directory / "package-lock.json"
-    installed = directory / "node_modules" / "installed-lock.json"
-    if not installed.exists() or installed.read_bytes() != lock.read_bytes():
-        run(npm, "ci", "--ignore-scripts", cwd=directory, timeout=300)
-        shutil.copy(lock, installed)
+    node, directory = require("node"), node_project("node")
     return lambda **job: json.loads(run(node, "client.js", json.dumps(job), cwd=directory))
 
 

@@ -1,0 +1,112 @@
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Literal
+
+from django.db import transaction
+from pydantic import BaseModel
+
+from project.tracker.models import Issue
+from subactid_mcp import Caller, Dialog, Progress, ToolError, prompt, resource, tool
+
+if os.environ.get("WORKSHOP_NOISE"):
+    print("noise at import")
+
+PAUSE = 0.02
+
+
+def until_open(gate):
+    """Count until the test makes the file `gate`."""
+    for step in range(2, 1500):
+        if Path(gate).exists():
+            return
+        yield step
+    raise ToolError("The gate never opened.")
+
+
+@tool
+def gated(key: str, gate: str, chatty: bool, progress: Progress) -> str:
+    Issue.objects.create(key=key, title="Gated")
+    progress.report(1)
+    for step in until_open(gate):
+        if chatty:
+            progress.report(step)
+        time.sleep(PAUSE)
+    return "Through."
+
+
+@tool
+async def gated_async(key: str, gate: str, chatty: bool, progress: Progress) -> str:
+    await Issue.objects.acreate(key=key, title="Gated")
+    progress.report(1)
+    for step in until_open(gate):
+        if chatty:
+            progress.report(step)
+        await asyncio.sleep(PAUSE)
+    return "Through."
+
+
+@tool
+@transaction.non_atomic_requests
+def threads(progress: Progress) -> list[str]:
+    """With `progress`, it runs on a call's thread itself."""
+    return [thread.name for thread in threading.enumerate()]
+
+
+@tool
+def keys() -> list[str]:
+    return list(Issue.objects.values_list("key", flat=True))
+
+
+@tool
+def count(progress: Progress) -> str:
+    for done in (1, 2):
+        progress.report(done, 2)
+    return "Counted."
+
+
+class Confirm(BaseModel):
+    sure: bool
+
+
+@tool
+def confirm(dialog: Dialog) -> str:
+    return f"Sure: {dialog.ask('Sure?', Confirm).sure}"
+
+
+@tool
+def whoami(caller: Caller) -> str:
+    return caller.sub
+
+
+@tool
+def noisy() -> str:
+    print("noise from print")
+    os.write(1, b"noise from fd 1\n")
+    # The child also reads stdin, which must not hold the messages that follow.
+    program = "import sys; print('noise from a child', len(sys.stdin.read()))"
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=30)
+    return "Quiet."
+
+
+@tool
+def break_listing() -> str:
+    """Cause a fault outside any handler."""
+    from subactid_mcp.protocol.methods import METHODS
+
+    METHODS["prompts/list"] = lambda request: 1 / 0
+    return "Broken."
+
+
+@resource("note://{name}")
+def note(name: str) -> str:
+    return f"Żółć {name}"
+
+
+@prompt
+def greet(tone: Literal["kind", "curt"]) -> str:
+    return f"Be {tone}."
