@@ -91,8 +91,12 @@ class EventStream:
             raise item
         return b"event: message\ndata: %b\n\n" % jsontext.encode(item.body if self._ended else item)
 
+    def abandon(self) -> None:
+        """Note that nobody is reading."""
+        self._closed = True
+
     def close(self) -> None:
         """Wait for the call, so that clients who leave cannot pile up threads."""
-        self._closed = True
+        self.abandon()
         if self._thread:
             self._thread.join()

@@ -32,4 +32,6 @@ def exchange(request: HttpRequest, body: bytes, session: Session) -> HttpRespons
     stream = events.EventStream(answer, leaving_cancels=version in MODERN_PROTOCOL_VERSIONS)
     if reply := stream.plain_reply():
         return json_response(*reply)
-    return streamed(request, stream, content_type=_EVENT_STREAM, headers=events.HEADERS)
+    return streamed(
+        request, stream, dropped=stream.abandon, content_type=_EVENT_STREAM, headers=events.HEADERS
+    )

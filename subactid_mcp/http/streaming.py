@@ -1,6 +1,7 @@
 """Django buffers a sync iterator under ASGI, so each server is given its own kind."""
 
-from collections.abc import AsyncIterator, Iterator
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -18,6 +19,17 @@ async def _on_the_requests_thread(chunks: Iterator[Any]) -> AsyncIterator[Any]:
         await sync_to_async(getattr(chunks, "close", lambda: None))()
 
 
-def streamed(request: HttpRequest, chunks: Iterator[Any], **options: Any) -> StreamingHttpResponse:
-    is_async = isinstance(request, ASGIRequest)
-    return StreamingHttpResponse(_on_the_requests_thread(chunks) if is_async else chunks, **options)
+def streamed(
+    request: HttpRequest,
+    chunks: Iterator[Any],
+    *,
+    dropped: Callable[[], None] | None = None,
+    **options: Any,
+) -> StreamingHttpResponse:
+    if not isinstance(request, ASGIRequest):
+        return StreamingHttpResponse(chunks, **options)
+    content = _on_the_requests_thread(chunks)
+    if dropped:
+        # If the client left while the view ran, Django neither reads nor closes the response.
+        weakref.finalize(content, dropped)
+    return StreamingHttpResponse(content, **options)

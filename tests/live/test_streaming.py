@@ -14,7 +14,10 @@ from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY
 from tests.live.harness import PATIENCE
 from tests.live.workshop.support import MODERN, POOL_SIZE, SCOPE, call_message, eventually
 
-pytestmark = pytest.mark.parametrize("tool", ["gated", "gated_async"])
+
+@pytest.fixture(params=["gated", "gated_async"])
+def tool(request):
+    return request.param
 
 
 class Agent:
@@ -22,7 +25,7 @@ class Agent:
         self.server, self.gate, self.task = server, gate, secrets.token_hex(4)
         self.token = plane.mint(scope=SCOPE, task_id=self.task)
 
-    def post(self, name, arguments=None, *, modern=True):
+    def post(self, name, arguments=None, *, modern=True, timeout=PATIENCE):
         headers = {"Authorization": f"Bearer {self.token}", "Accept-Encoding": "gzip"}
         headers["Accept"] = "application/json, text/event-stream"
         meta = {"progressToken": "p"}
@@ -35,7 +38,7 @@ class Agent:
             }
         message = call_message(name, arguments, _meta=meta)
         return requests.post(
-            self.server.mcp_url, json=message, headers=headers, stream=True, timeout=PATIENCE
+            self.server.mcp_url, json=message, headers=headers, stream=True, timeout=timeout
         )
 
     def start(self, tool, *, suffix="", chatty=False, modern=True):
@@ -126,4 +129,15 @@ def test_more_streams_than_the_pool_has_connections(agent, tool, workshop):
         agent.gate.touch()
         assert list(texts) == ["Through."] * calls
     assert agent.endings() == ["ok"] * calls
+    assert_nothing_leaks(agent, workshop)
+
+
+def test_leaving_before_the_first_report_cancels_too(agent, workshop):
+    with pytest.raises(requests.ReadTimeout):
+        agent.post("late", {"gate": str(agent.gate)}, timeout=(PATIENCE, 0.3))
+    eventually(agent.gate.with_suffix(".reached").exists)
+    # Lets the server notice.
+    time.sleep(0.1)
+    agent.gate.touch()
+    assert eventually(agent.endings) == ["cancelled"]
     assert_nothing_leaks(agent, workshop)

@@ -110,3 +110,15 @@ def note(name: str) -> str:
 @prompt
 def greet(tone: Literal["kind", "curt"]) -> str:
     return f"Be {tone}."
+
+
+@tool
+def late(gate: str, progress: Progress) -> str:
+    """Say nothing until the gate opens, then report for a while."""
+    Path(f"{gate}.reached").touch()
+    for _ in until_open(gate):
+        time.sleep(PAUSE)
+    for step in range(200):
+        progress.report(step)
+        time.sleep(PAUSE)
+    raise ToolError("Nobody stopped it.")
