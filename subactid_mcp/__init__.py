@@ -1,5 +1,6 @@
 """A guarded, audited MCP endpoint for Django."""
 
+from subactid_mcp.protection import current_caller, protect
 from subactid_mcp.registry.dialog import Dialog
 from subactid_mcp.registry.errors import ToolError
 from subactid_mcp.registry.progress import Progress
@@ -8,5 +9,15 @@ from subactid_mcp.registry.resources import resource
 from subactid_mcp.registry.tools import tool
 from subactid_mcp.tokens.caller import Caller
 
-__all__ = ["Caller", "Dialog", "Progress", "ToolError", "prompt", "resource", "tool"]
+__all__ = [
+    "Caller",
+    "Dialog",
+    "Progress",
+    "ToolError",
+    "current_caller",
+    "prompt",
+    "protect",
+    "resource",
+    "tool",
+]
 __version__ = "0.1.0"

@@ -1,5 +1,6 @@
 """System checks. An error here is also a server that refuses every call."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from django.urls import NoReverseMatch, get_script_prefix, reverse
 
 from subactid_mcp.conf import InvalidSettings, get_config
 from subactid_mcp.http.locations import WELL_KNOWN
+from subactid_mcp.registry import registry
 
 TAG = "subactid_mcp"
 
@@ -67,6 +69,23 @@ def _check_urls() -> Iterator[checks.CheckMessage]:
             hint='Use urlpatterns += subactid_mcp.urls.mount("api/mcp") in place of a prefix.',
             id="subactid_mcp.W002",
         )
+
+
+@checks.register(TAG)
+def check_names(**kwargs: Any) -> list[checks.CheckMessage]:
+    sources = defaultdict(list)
+    for kind in ("tool", "resource", "prompt"):
+        for entry in registry.entries(kind):
+            sources[kind, entry.name].append(entry.source)
+    return [
+        checks.Error(
+            f"The {kind}s named {name!r} would share one policy: {' and '.join(found)}.",
+            hint="Give each its own name, across the site and its protected servers.",
+            id="subactid_mcp.E003",
+        )
+        for (kind, name), found in sources.items()
+        if len(found) > 1
+    ]
 
 
 @checks.register(TAG, checks.Tags.security, deploy=True)

@@ -54,12 +54,19 @@ def _exchange() -> Callable[[HttpRequest, bytes, Session], HttpResponseBase]:
     return exchange
 
 
+def check_origin(request: HttpRequest) -> None:
+    origin = request.META.get("HTTP_ORIGIN")
+    if origin is not None and origin not in get_config().allowed_origins:
+        raise refuse_request(Refusal("origin_not_allowed"), route_of(request))
+
+
 @_sessionless
 def endpoint(request: HttpRequest, mount: str) -> HttpResponseBase:
     origin = request.META.get("HTTP_ORIGIN")
-    if origin is not None and origin not in get_config().allowed_origins:
-        refusal = refuse_request(Refusal("origin_not_allowed"), route_of(request))
-        return _refused(request, mount, refusal)
+    try:
+        check_origin(request)
+    except Refusal as refusal:
+        return refused(request, mount, refusal)
     if request.method == "POST":
         response = _post(request, mount)
     elif request.method == "OPTIONS":
@@ -78,12 +85,12 @@ def _post(request: HttpRequest, mount: str) -> HttpResponseBase:
         body = read_body(request, get_config().max_body_bytes)
         return _exchange()(request, body, session)
     except Refusal as refusal:
-        return _refused(request, mount, refusal)
+        return refused(request, mount, refusal)
     except UnreadableBody as error:
         return _http_error(error.status, str(error))
 
 
-def _refused(request: HttpRequest, mount: str, refusal: Refusal) -> HttpResponse:
+def refused(request: HttpRequest, mount: str, refusal: Refusal) -> HttpResponse:
     headers = challenges.refusal_headers(refusal, locations.metadata_url(request, mount))
     return json_response(refusal.status, challenges.refusal_body(refusal), headers)
 
