@@ -7,6 +7,7 @@ from subactid_mcp.registry.progress import Progress
 from subactid_mcp.registry.prompts import prompt
 from subactid_mcp.registry.resources import resource
 from subactid_mcp.registry.tools import tool
+from subactid_mcp.rest.exposure import expose
 from subactid_mcp.tokens.caller import Caller
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Progress",
     "ToolError",
     "current_caller",
+    "expose",
     "prompt",
     "protect",
     "resource",

@@ -1,3 +1,6 @@
+import contextlib
+import sys
+
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
@@ -11,4 +14,6 @@ class SubactidMcpConfig(AppConfig):
     def ready(self) -> None:
         from subactid_mcp import checks  # noqa: F401  (registers them)
 
-        autodiscover_modules("mcp_tools")
+        # Under mcp_stdio, stdout belongs to the protocol.
+        with contextlib.redirect_stdout(sys.stderr):
+            autodiscover_modules("mcp_tools")

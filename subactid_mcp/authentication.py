@@ -1,17 +1,23 @@
 """The DRF authentication class, through which every task token over HTTP is verified."""
 
+from typing import Any, NoReturn
+
 import jwt
 from django.http import HttpRequest
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import APIException
 from rest_framework.request import Request
+from rest_framework.settings import api_settings
 
 from subactid_mcp.conf import get_config
 from subactid_mcp.guard import Session, refuse_request
 from subactid_mcp.http import challenges
 from subactid_mcp.refusals import Refusal
+from subactid_mcp.tokens.caller import Caller
 
 __all__ = ["TaskTokenAuthentication"]
+
+_ADMITTED = "_subactid_admitted"
 
 
 def route_of(request: HttpRequest) -> str:
@@ -23,13 +29,8 @@ def _bearer_token(request: HttpRequest) -> str:
     return str(token.strip()) if scheme.lower() == "bearer" else ""
 
 
-def _claims_our_issuer(unverified_token: str) -> bool:
-    """Tell a task token from the site's other bearer tokens. This grants nothing."""
-    try:
-        claims = jwt.decode(unverified_token, options={"verify_signature": False})
-    except jwt.PyJWTError:
-        return False
-    return bool(claims.get("iss") == get_config().issuer)
+def mark_admitted(request: HttpRequest, caller: Caller) -> None:
+    vars(request)[_ADMITTED] = caller
 
 
 class RequestRefused(APIException):
@@ -58,9 +59,30 @@ class TaskTokenAuthentication(BaseAuthentication):
         """Verify the request's token, or record and raise a `Refusal`."""
         return Session(_bearer_token(request), route_of(request))
 
-    def authenticate(self, request: Request) -> None:
-        if not _claims_our_issuer(_bearer_token(request)):
-            return
+    @staticmethod
+    def claims(request: HttpRequest) -> bool:
+        """Tell a task token from the site's other bearer tokens. This grants nothing."""
+        try:
+            claims = jwt.decode(_bearer_token(request), options={"verify_signature": False})
+        except jwt.PyJWTError:
+            return False
+        return bool(claims.get("iss") == get_config().issuer)
+
+    @staticmethod
+    def admitted(request: HttpRequest) -> Caller | None:
+        """Return the caller, if `GuardedViewMixin` has decided on this request and recorded it."""
+        return getattr(request, _ADMITTED, None)
+
+    def authenticate(self, request: Request) -> tuple[Any, Caller] | None:
+        if caller := self.admitted(request):
+            anonymous = api_settings.UNAUTHENTICATED_USER
+            return caller.user or (anonymous and anonymous()), caller
+        if self.claims(request):
+            self.refuse(request)
+        return None
+
+    def refuse(self, request: Request) -> NoReturn:
+        """Refuse a request that the guard has not admitted, for whatever is wrong with it first."""
         try:
             caller = self.open_session(request).caller
             raise refuse_request(Refusal("unknown_route", claims=caller.claims), route_of(request))

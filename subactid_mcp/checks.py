@@ -9,9 +9,10 @@ from django.core import checks
 from django.db import connections
 from django.urls import NoReverseMatch, get_script_prefix, reverse
 
-from subactid_mcp.conf import InvalidSettings, get_config
+from subactid_mcp.conf import Config, InvalidSettings, get_config
 from subactid_mcp.http.locations import WELL_KNOWN
 from subactid_mcp.registry import registry
+from subactid_mcp.users import ByField
 
 TAG = "subactid_mcp"
 
@@ -27,7 +28,29 @@ def check_configuration(**kwargs: Any) -> list[checks.CheckMessage]:
         config = get_config()
     except InvalidSettings as error:
         return [checks.Error(problem, id="subactid_mcp.E001") for problem in error.problems]
-    return [*_check_database(config.database), *_check_urls()]
+    return [
+        *_check_database(config.database),
+        *_check_urls(),
+        *_check_users(config),
+        *_check_entries(),
+    ]
+
+
+def _check_users(config: Config) -> Iterator[checks.CheckMessage]:
+    if isinstance(resolver := config.user_resolver, ByField) and (problem := resolver.problem()):
+        yield checks.Error(f"SUBACTID_MCP['USER_RESOLVER']: {problem}.", id="subactid_mcp.E004")
+
+
+def _check_entries() -> Iterator[checks.CheckMessage]:
+    for entry in registry.served("tool").values():
+        try:
+            entry.definition  # noqa: B018  (an exposed view's is made on first use)
+        except Exception as error:
+            yield checks.Error(
+                f"The tool {entry.name} cannot be made from {entry.source}: {error}",
+                hint="If its serializer depends on the user, name one in expose(inputs=...).",
+                id="subactid_mcp.E005",
+            )
 
 
 def _check_database(alias: str) -> Iterator[checks.CheckMessage]:

@@ -29,6 +29,7 @@ class Config:
     clock_skew_seconds: int = 60
     timeout_ms: int = 10_000
     log: Callable[[dict[str, Any]], object] | None = None
+    user_resolver: Callable[[Mapping[str, Any]], Any] | None = None
     allowed_origins: frozenset[str] = frozenset()
     resource_url: str | None = None
     database: str = "default"
@@ -131,6 +132,7 @@ _PARSERS: Mapping[str, Callable[[Any], Any]] = {
     "CLOCK_SKEW_SECONDS": _whole_number(0, 300),
     "TIMEOUT_MS": _whole_number(1, 3_600_000),
     "LOG": _callable,
+    "USER_RESOLVER": _callable,
     "ALLOWED_ORIGINS": _origins,
     "RESOURCE_URL": normalise_url,
     "DATABASE": _database_alias,
@@ -139,7 +141,7 @@ _PARSERS: Mapping[str, Callable[[Any], Any]] = {
     "MAX_BATCH_LENGTH": _whole_number(1),
 }
 _REQUIRED = ("ISSUER", "AUDIENCE")
-_NONE_MEANS_DEFAULT = ("REALM", "LOG", "RESOURCE_URL")
+_NONE_MEANS_DEFAULT = ("REALM", "LOG", "USER_RESOLVER", "RESOURCE_URL")
 
 
 def _is_safe_transport(url: str) -> bool:

@@ -2,12 +2,10 @@
 
 import contextlib
 import functools
-import logging
-from asyncio import CancelledError
 from collections.abc import Iterable, Mapping
-from time import perf_counter
 from typing import Any, TypeVar
 
+from subactid_mcp import telemetry
 from subactid_mcp.audit import writer
 from subactid_mcp.audit.events import (
     CALL_EVENTS,
@@ -18,15 +16,14 @@ from subactid_mcp.audit.events import (
     new_event,
 )
 from subactid_mcp.audit.tally import record_refused_request
-from subactid_mcp.policy.decision import decide
+from subactid_mcp.permit import Permit
+from subactid_mcp.policy.decision import Rule, decide
 from subactid_mcp.policy.store import read_rules
 from subactid_mcp.refusals import Refusal
-from subactid_mcp.registry.entries import Bound, Entry, Helpers, Missing, Result
-from subactid_mcp.registry.errors import HandlerFailed, Interruption, ToolError
+from subactid_mcp.registry.entries import Bound, Entry, Helpers, Missing
 from subactid_mcp.tokens.caller import Caller
 from subactid_mcp.tokens.verifier import MAX_REMEMBERED_TOKENS, get_verifier
-
-logger = logging.getLogger("subactid_mcp")
+from subactid_mcp.users import with_user
 
 E = TypeVar("E", bound=Entry)
 
@@ -42,6 +39,7 @@ def refuse_request(refusal: Refusal, route: str) -> Refusal:
     record_refused_request(
         new_event("request", who, route=route, decision="deny", reason=refusal.reason)
     )
+    telemetry.count_decision({"event": "request"}, "deny", refusal.reason)
     return refusal
 
 
@@ -61,7 +59,7 @@ class Session:
             self._always_introspects = bool(self.caller.claims.get("introspect_required"))
             self._just_introspected = self._always_introspects and not long_lived
             if self._just_introspected:
-                self._verifier.introspect(self._token, self.caller)
+                self._introspect()
         except Refusal as refusal:
             raise refuse_request(refusal, route) from None
         self._route, self._long_lived = route, long_lived
@@ -72,14 +70,18 @@ class Session:
         try:
             self._verifier.verify(self._token)
             if self._always_introspects and self._long_lived:
-                self._verifier.introspect(self._token, self.caller)
+                self._introspect()
         except Refusal as refusal:
             raise refuse_request(refusal, self._route) from None
-        rules = read_rules(kind)
-        usable = []
+        rules, usable = read_rules(kind), []
+        try:
+            caller = with_user(self.caller)
+        except Refusal as refusal:
+            refusal.claims = self.caller.claims
+            raise refuse_request(refusal, self._route) from None
         for entry in entries:
             with contextlib.suppress(Refusal):
-                decide(self.caller, rules.get(entry.name))
+                decide(caller, rules.get(entry.name))
                 usable.append(entry)
         return usable
 
@@ -90,26 +92,65 @@ class Session:
         helpers: Helpers,
         *,
         completing: bool = False,
-    ) -> "Permit":
+    ) -> Permit:
         """Decide on one call and commit its row. Raise `Refusal` unless it may run."""
-        event = new_event(
-            COMPLETION_EVENT if completing else CALL_EVENTS[entry.kind], self._who, tool=entry.name
+        kind = COMPLETION_EVENT if completing else CALL_EVENTS[entry.kind]
+        event = new_event(kind, self._who, tool=entry.name)
+        labels = (
+            {"event": kind} if isinstance(entry, Missing) else {"event": kind, "tool": entry.name}
         )
+        with telemetry.timed("guard", labels):
+            try:
+                introspected = self._begin_call()
+                if isinstance(entry, Missing):
+                    raise Refusal("unknown_tool")
+                rule = decide(self.caller, read_rules(entry.kind, entry.name).get(entry.name))
+                self._confirm(rule, introspected)
+            except Refusal as refusal:
+                _record(event, labels, "deny", refusal.reason)
+                raise
+            bound = _bind(entry, arguments, self.caller, helpers)
+            return Permit(_record(event, labels, "allow"), event, labels, rule.high_risk, bound)
+
+    def admit_route(self, route: str, view_name: str, rule: Rule) -> Permit:
+        """The same for a request to one of the site's views, whose rule is in its code."""
+        event = new_event("request", self._who, route=route)
+        labels = {"event": "request", "view": view_name}
+        with telemetry.timed("guard", labels):
+            try:
+                introspected = self._begin_call()
+                if not rule.scopes:
+                    raise Refusal("unknown_route")
+                self._confirm(decide(self.caller, rule), introspected)
+            except Refusal as refusal:
+                _record(event, labels, "deny", refusal.reason)
+                raise
+            return Permit(_record(event, labels, "allow"), event, labels, rule.high_risk)
+
+    def _begin_call(self) -> bool:
+        """Check the token and the user again. Return whether the token was just introspected."""
         # The transport's introspection counts for the first call only, whatever becomes of it.
         introspected, self._just_introspected = self._just_introspected, False
-        try:
-            self._verifier.verify(self._token)  # It may have expired since the session began.
-            if isinstance(entry, Missing):
-                raise Refusal("unknown_tool")
-            rule = decide(self.caller, read_rules(entry.kind, entry.name).get(entry.name))
-            if (rule.high_risk or self._always_introspects) and not introspected:
-                self._verifier.introspect(self._token, self.caller)
-        except Refusal as refusal:
-            writer.record_decision({**event, "decision": "deny", "reason": refusal.reason})
-            raise
-        bound = _bind(entry, arguments, self.caller, helpers)
-        event_id = writer.record_decision({**event, "decision": "allow"})
-        return Permit(event_id, entry.name, self._who, rule.high_risk, bound)
+        self.caller = with_user(self._verifier.verify(self._token))
+        return introspected
+
+    def _confirm(self, rule: Rule, introspected: bool) -> None:
+        if (rule.high_risk or self._always_introspects) and not introspected:
+            self._introspect()
+
+    def _introspect(self) -> None:
+        with telemetry.timed("introspection", {}):
+            self._verifier.introspect(self._token, self.caller)
+
+
+def _record(event: Event, labels: telemetry.Labels, decision: str, reason: str = "") -> int:
+    try:
+        return writer.record_decision({**event, "decision": decision, "reason": reason})
+    except Refusal as unrecorded:
+        decision, reason = "deny", unrecorded.reason
+        raise
+    finally:
+        telemetry.count_decision(labels, decision, reason)
 
 
 def _bind(
@@ -120,53 +161,3 @@ def _bind(
         return entry.bind(arguments, caller, helpers)
     except Exception as error:
         return error
-
-
-class Permit:
-    """An allowed call whose row is committed. Only `Session.admit` makes one."""
-
-    def __init__(
-        self, event_id: int, name: str, who: Event, high_risk: bool, bound: Bound | Exception
-    ) -> None:
-        self.event_id = event_id
-        self._name = name
-        self._who = who
-        self._high_risk = high_risk
-        self._bound = bound
-        self._started = perf_counter()
-
-    def run(self) -> Result:
-        """Run the handler. Any failure is a `ToolError` whose text the agent may see."""
-        try:
-            if isinstance(self._bound, Exception):
-                raise self._bound
-            result = self._bound.run()
-        except (ToolError, Interruption) as ending:
-            self.record_end(ending.outcome)
-            raise
-        # One tool's sys.exit() must not end an ASGI server.
-        except (Exception, SystemExit, CancelledError) as error:
-            raise self.failed(error) from None
-        self.record_end("ok")
-        return result
-
-    def failed(self, error: BaseException) -> HandlerFailed:
-        """Record an exception, and return what the agent may be told in its place."""
-        self.record_end("failed", exception=type(error).__name__)
-        logger.error("%s failed (audit id %s).", self._name, self.event_id, exc_info=error)
-        return HandlerFailed(f"{self._name} failed. Audit id: {self.event_id}.")
-
-    def record_end(self, outcome: str, **more: str) -> None:
-        if outcome == "ok" and not self._high_risk:
-            return
-        duration_ms = round((perf_counter() - self._started) * 1000)
-        writer.record_outcome(
-            new_event(
-                "tool.result",
-                self._who,
-                tool=self._name,
-                reason="" if outcome == "ok" else outcome,
-                parent_id=self.event_id,
-                detail={"outcome": outcome, "duration_ms": duration_ms, **more},
-            )
-        )

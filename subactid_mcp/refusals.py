@@ -29,6 +29,8 @@ REASONS: Mapping[str, Reason] = {
     "delegation_too_deep": Reason(403, "The token was delegated through too many agents."),
     "not_active": Reason(401, "The control plane says that the token is not active."),
     "introspection_unavailable": Reason(503, "The control plane could not confirm the token."),
+    "unknown_user": Reason(403, "The token's human has no active account here."),
+    "user_unavailable": Reason(503, "The token's human could not be looked up."),
     "unknown_route": Reason(403, "This route does not accept task tokens."),
     "unknown_tool": Reason(403, "It is not on this server's allowlist."),
     "insufficient_scope": Reason(403, "The token lacks a required scope."),

@@ -3,7 +3,6 @@ import json
 
 import pytest
 from django.db import connections
-from django.test import override_settings
 
 from subactid_mcp import tool
 from subactid_mcp.registry import registry
@@ -20,23 +19,18 @@ def _own_registry(monkeypatch):
 
 
 @pytest.fixture
-def plane(db):
-    with ControlPlane() as plane:
-        yield plane
+def configure(db, settings):
+    """A function that changes keys of SUBACTID_MCP."""
+    return lambda **options: setattr(settings, "SUBACTID_MCP", {**settings.SUBACTID_MCP, **options})
 
 
 @pytest.fixture
-def configure(settings, plane):
-    """Change keys of SUBACTID_MCP, inside the control plane's own override."""
-    overrides = []
-
-    def change(**options):
-        overrides.append(override_settings(SUBACTID_MCP={**settings.SUBACTID_MCP, **options}))
-        overrides[-1].enable()
-
-    yield change
-    for override in reversed(overrides):
-        override.disable()
+def plane(db, configure):
+    # Not `with`: its override would end before those that a test makes through `settings`.
+    plane = ControlPlane().start()
+    configure(ISSUER=plane.issuer)
+    yield plane
+    plane.stop()
 
 
 @pytest.fixture

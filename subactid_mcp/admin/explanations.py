@@ -35,6 +35,8 @@ EXPLANATIONS = {
     "introspection_unavailable": _(
         "The control plane had to confirm the task, and did not answer. Run manage.py mcp_doctor."
     ),
+    "unknown_user": _("USER_RESOLVER found no active user for the token's human."),
+    "user_unavailable": _("USER_RESOLVER raised an exception. The server's log has it."),
     "unknown_route": _("The token was sent to an API route that is not open to agents."),
     "unknown_tool": _("The agent asked for something that was not on the allowlist."),
     "insufficient_scope": _("The agent's token lacked a scope that the policy requires."),

@@ -7,7 +7,7 @@ from mcp.server.mcpserver import exceptions as sdk
 from mcp.shared.exceptions import MCPError
 from pydantic import ValidationError
 
-from subactid_mcp.guard import Permit
+from subactid_mcp.permit import Permit
 from subactid_mcp.protocol.messages import RpcError
 from subactid_mcp.registry import errors
 

@@ -14,7 +14,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel
 
 from subactid_mcp.conf import get_config
-from subactid_mcp.guard import Permit, Session
+from subactid_mcp.guard import Session
+from subactid_mcp.permit import Permit
 from subactid_mcp.protection.endings import outcome_of, record_error
 from subactid_mcp.protection.entries import Catalog, SdkEntry
 from subactid_mcp.protection.running import Call, running

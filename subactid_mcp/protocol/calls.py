@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from django.http import HttpRequest
 from mcp.shared import inbound
 from mcp_types import (
     CLIENT_CAPABILITIES_META_KEY,
@@ -65,6 +66,8 @@ def _run(
 
     def helpers(wanted: type) -> object:
         meta = params.get("_meta") or {}
+        if wanted is HttpRequest:
+            return request.carrier
         if wanted is Progress:
             return Progress(request.notify, meta.get("progressToken"), _log_level(meta))
         if not request.is_modern:

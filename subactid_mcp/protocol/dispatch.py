@@ -1,8 +1,9 @@
 """From a message's bytes to its reply. Every decision is made from the body, never the headers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from django.http import HttpRequest
 from mcp.shared import inbound
 from mcp_types import (
     INVALID_PARAMS,
@@ -24,6 +25,9 @@ from subactid_mcp.protocol.refused import request_error
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry.progress import Notify
 
+_Headers = Mapping[str, str] | None
+_MakeRequest = Callable[[str, dict[str, Any]], Request]
+
 _BATCHING_VERSION = "2025-03-26"
 _ACCEPTED = Reply(202)
 
@@ -41,14 +45,19 @@ def answer(
     version: str,
     headers: Mapping[str, str] | None,
     notify: Notify | None = None,
+    carrier: HttpRequest | None = None,
 ) -> Reply:
     """Answer one message or batch. Raise `Refusal` when the whole request is refused.
 
     `version` is the one that the transport names or has agreed.
     """
+
+    def request(version: str, params: dict[str, Any]) -> Request:
+        return Request(session, version, params, headers, notify, carrier)
+
     if isinstance(message, list):
-        return _answer_batch(message, session, version, headers)
-    return _answer_message(message, session, version, headers, notify)
+        return _answer_batch(message, version, headers, request)
+    return _answer_message(message, version, headers, request)
 
 
 def _invalid(problem: str) -> RpcError:
@@ -56,7 +65,7 @@ def _invalid(problem: str) -> RpcError:
 
 
 def _answer_batch(
-    messages: list[Any], session: Session, version: str, headers: Mapping[str, str] | None
+    messages: list[Any], version: str, headers: _Headers, request: _MakeRequest
 ) -> Reply:
     if not messages:
         return _invalid("the batch is empty").reply()
@@ -67,7 +76,7 @@ def _answer_batch(
     bodies: list[Any] = []
     for message in messages:
         try:
-            reply = _answer_message(message, session, version, headers, None)
+            reply = _answer_message(message, version, headers, request)
         except Refusal as refusal:
             if not bodies:
                 raise
@@ -84,13 +93,7 @@ def _names_a_version(message: Any) -> bool:
     return isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta
 
 
-def _answer_message(
-    message: Any,
-    session: Session,
-    version: str,
-    headers: Mapping[str, str] | None,
-    notify: Notify | None,
-) -> Reply:
+def _answer_message(message: Any, version: str, headers: _Headers, request: _MakeRequest) -> Reply:
     if not isinstance(message, dict):
         return _invalid("a message is a JSON object").reply()
     request_id = message.get("id") if type(message.get("id")) in (int, str) else None
@@ -104,7 +107,7 @@ def _answer_message(
             route = inbound.classify_inbound_request(message, headers=headers)
             version = _raise_if_rejected(route).protocol_version
         params = message.get("params") or {}
-        result = _call(message["method"], Request(session, version, params, headers, notify))
+        result = _call(message["method"], request(version, params))
     except RpcError as error:
         return error.reply(request_id)
     if version in MODERN_PROTOCOL_VERSIONS:

@@ -20,8 +20,9 @@ class Completer(FunctionEntry):
     """It goes by its owner's kind and name, so the owner's policy decides on it."""
 
     def __init__(self, owner: FunctionEntry, function: Callable[..., Any]) -> None:
+        self.kind = owner.kind
         super().__init__(function, {})
-        self.kind, self.name, self.definition = owner.kind, owner.name, owner.definition
+        self.name, self.definition = owner.name, owner.definition
         self._parameters = self.input_schema["properties"].keys()
         if "value" not in self._parameters or self._parameters - {"value", "arguments"}:
             raise UnusableHandler("a completer takes `value`, and may take `arguments`")

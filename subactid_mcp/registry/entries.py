@@ -8,7 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from subactid_mcp.tokens.caller import Caller
 
 Result = dict[str, Any]
-#: Makes the `Progress` or `Dialog` that a handler asks for.
+#: Gives a handler its `Progress` or `Dialog`, or the transport's `HttpRequest` if it has one.
 Helpers = Callable[[type], object]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypedDict, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
+from django.http import HttpRequest
 
 from subactid_mcp.registry import running
 from subactid_mcp.registry.entries import Bound, Entry, Helpers, Result, registry
@@ -40,7 +41,7 @@ class FunctionEntry(Entry):
 
     def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
         # Imported here: a site with no handlers should not pay for pydantic.
-        from subactid_mcp.registry.signatures import Signature
+        from subactid_mcp.registry.signatures import Signature, is_serializer, serializer_hint
 
         if not inspect.isroutine(function):
             raise UnusableHandler("it is not a function. Options are keywords: name=...")
@@ -54,6 +55,11 @@ class FunctionEntry(Entry):
         self.suggested_scope = options.get("scope")
         self.input_schema = as_json(self.signature.schema)
         self.reports_progress = Progress in self.signature.injected.values()
+        returns = self.signature.returns
+        self._serializer = (
+            serializer_hint(returns) if self.kind == "tool" and is_serializer(returns) else None
+        )
+        self._uses_serializers = bool(self._serializer or self.signature.serializers)
 
     def define(self, **fields: Any) -> None:
         definition = {
@@ -77,11 +83,25 @@ class FunctionEntry(Entry):
             for name, wanted in self.signature.injected.items()
         }
 
+        context = _serializer_context(caller, helpers) if self._uses_serializers else {}
+        for name, hint in self.signature.serializers.items():
+            injected[name] = hint.validated(name, values[name], context)
+
         def work() -> Result:
             # Converted inside the transaction: a result that cannot be sent is a failure.
-            return self.convert(running.call(self._function, {**values, **injected}))
+            value = running.call(self._function, {**values, **injected})
+            return (
+                self._serializer.result(value, context) if self._serializer else self.convert(value)
+            )
 
         return Bound(lambda: atomic_like_a_view(self._function, work), values)
+
+
+def _serializer_context(caller: Caller, helpers: Helpers) -> Mapping[str, Any]:
+    from subactid_mcp.rest.requests import serializer_context
+
+    outer: Any = helpers(HttpRequest)
+    return serializer_context(caller, outer)
 
 
 def decorator(kind: str, make: Callable[[Callable[..., Any]], Entry]) -> Callable[[F], F]:

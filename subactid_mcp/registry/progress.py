@@ -13,7 +13,7 @@ _LEVELS = get_args(Level)
 
 
 class Progress:
-    """Given to a parameter of this type. Its methods never block, in sync or async code.
+    """Given to a parameter of this type. Its methods are the same in sync and async code.
 
     They send nothing that the client did not ask for, and stop the handler if it has cancelled.
     """

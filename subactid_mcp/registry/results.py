@@ -34,7 +34,7 @@ def _content_result(value: Any) -> Result:
     return result
 
 
-def _wrapped(schema: Schema) -> Schema:
+def wrapped(schema: Schema) -> Schema:
     inner = {key: value for key, value in schema.items() if key != "$defs"}
     outer = {"type": "object", "properties": {"result": inner}, "required": ["result"]}
     return {**outer, "$defs": schema["$defs"]} if "$defs" in schema else outer
@@ -57,7 +57,7 @@ class Output:
         if hint is not Any:
             schema = schema_of(adapter, "serialization")
             self._wraps = schema.get("type") != "object"
-            self.schema = _wrapped(schema) if self._wraps else schema
+            self.schema = wrapped(schema) if self._wraps else schema
 
     def convert(self, value: Any) -> Result:
         if isinstance(value, Iterator):

@@ -4,9 +4,9 @@ import inspect
 import types
 import typing
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError, WithJsonSchema
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticSerializationError, to_json
 from typing_extensions import TypedDict
@@ -17,6 +17,9 @@ from subactid_mcp.registry.errors import InvalidArguments, UnusableHandler
 from subactid_mcp.registry.progress import Progress
 from subactid_mcp.registry.schemas import closed, schema_of
 from subactid_mcp.tokens.caller import Caller
+
+if TYPE_CHECKING:
+    from subactid_mcp.rest.serializers import SerializerHint
 
 _INJECTED = (Caller, Dialog, Progress)
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -44,25 +47,19 @@ def _field(parameter: inspect.Parameter, hint: Any) -> Any:
     return Annotated[hint, Field(default=parameter.default)]
 
 
-class Signature:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise UnusableHandler("it is a generator. Return a list instead")
-        hints = typing.get_type_hints(function, include_extras=True)
-        self.returns: Any = hints.get("return", Any)
-        self.injected: dict[str, type] = {}
-        fields = {}
-        for name, parameter in inspect.signature(function).parameters.items():
-            if parameter.kind not in _BY_NAME:
-                raise UnusableHandler(f"parameter {name!r} is {parameter.kind.description}")
-            if name not in hints:
-                raise UnusableHandler(f"parameter {name!r} has no type hint")
-            if injected := _injected_type(hints[name]):
-                self.injected[name] = injected
-            else:
-                fields[name] = _field(parameter, hints[name])
-        arguments = TypedDict("Arguments", fields)  # type: ignore[misc]
-        adapter = TypeAdapter(arguments)
+def is_serializer(hint: Any) -> bool:
+    """Return whether a hint is a DRF serializer or a list of one, without loading DRF's."""
+    if typing.get_origin(hint) is list:
+        hint = next(iter(typing.get_args(hint)), None)
+    bases = getattr(hint, "__mro__", ())
+    return any(base.__module__ == "rest_framework.serializers" for base in bases)
+
+
+class Parameters:
+    """Named type hints: their schema, and the validation of arguments against them."""
+
+    def __init__(self, hints: Mapping[str, Any]) -> None:
+        adapter = TypeAdapter(TypedDict("Arguments", hints))  # type: ignore[operator]
         self.schema = closed(schema_of(adapter, "validation"))
         self._validator = adapter.validator
         self._reader = ArgumentReader(self.schema)
@@ -79,3 +76,33 @@ class Signature:
             problems = error.errors(include_url=False, include_context=False, include_input=False)
             raise InvalidArguments((each["loc"], each["msg"]) for each in problems) from None
         return values
+
+
+class Signature(Parameters):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise UnusableHandler("it is a generator. Return a list instead")
+        hints = typing.get_type_hints(function, include_extras=True)
+        self.returns: Any = hints.get("return", Any)
+        self.injected: dict[str, type] = {}
+        self.serializers: dict[str, SerializerHint] = {}
+        fields = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind not in _BY_NAME:
+                raise UnusableHandler(f"parameter {name!r} is {parameter.kind.description}")
+            if name not in hints:
+                raise UnusableHandler(f"parameter {name!r} has no type hint")
+            if injected := _injected_type(hints[name]):
+                self.injected[name] = injected
+            elif is_serializer(hints[name]):
+                self.serializers[name] = serializer_hint(hints[name])
+                fields[name] = Annotated[Any, WithJsonSchema(self.serializers[name].input_schema())]
+            else:
+                fields[name] = _field(parameter, hints[name])
+        super().__init__(fields)
+
+
+def serializer_hint(hint: Any) -> "SerializerHint":
+    from subactid_mcp.rest.serializers import SerializerHint
+
+    return SerializerHint(hint)

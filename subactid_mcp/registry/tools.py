@@ -30,11 +30,13 @@ class FunctionTool(FunctionEntry):
 
         super().__init__(function, options)
         self.only_reads = bool(options.get("read_only"))
-        self._output = Output(self.signature.returns)
+        self._output = Output(Any if self._serializer else self.signature.returns)
         self.define(
             name=checked_name(self.name),
             inputSchema=self.input_schema,
-            outputSchema=self._output.schema,
+            outputSchema=self._serializer.output_schema()
+            if self._serializer
+            else self._output.schema,
             annotations={hint: options[key] for key, hint in _HINTS.items() if key in options},
         )
 

@@ -1,0 +1,1 @@
+"""Django REST framework's serializers and views, as tools."""

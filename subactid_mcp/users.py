@@ -1,0 +1,61 @@
+"""Maps a token's human to a Django user. Without a `USER_RESOLVER`, nobody is mapped."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import FieldDoesNotExist, ObjectDoesNotExist, ValidationError
+
+from subactid_mcp.conf import get_config
+from subactid_mcp.refusals import Refusal
+from subactid_mcp.tokens.caller import Caller
+
+__all__ = ["ByField"]
+
+logger = logging.getLogger("subactid_mcp")
+
+
+@dataclasses.dataclass(frozen=True)
+class ByField:
+    """A `USER_RESOLVER`: the user whose unique `field` equals the token's `claim`."""
+
+    field: str
+    claim: str = "sub"
+
+    def __call__(self, claims: Mapping[str, Any]) -> Any:
+        value = claims.get(self.claim)
+        if not isinstance(value, str) or not value or not value.isprintable():
+            return None
+        try:
+            user = get_user_model()._default_manager.get(**{self.field: value})
+        except (ObjectDoesNotExist, ValidationError, ValueError):
+            return None
+        # The database may take "007" for 7, or ignore case. An identity matches exactly.
+        return user if str(getattr(user, self.field)) == value else None
+
+    def problem(self) -> str | None:
+        options = get_user_model()._meta
+        try:
+            field = options.get_field(self.field)
+        except FieldDoesNotExist:
+            return f"{options.label} has no field {self.field!r}"
+        constraints = (tuple(each.fields) for each in options.total_unique_constraints)
+        if not getattr(field, "unique", False) and (self.field,) not in constraints:
+            return f"{options.label}.{self.field} is not unique, so two people could share a value"
+        return None
+
+
+def with_user(caller: Caller) -> Caller:
+    """Return the caller with its user, looked up afresh so that deactivating one binds at once."""
+    if (resolve := get_config().user_resolver) is None:
+        return caller
+    try:
+        user = resolve(caller.claims)
+    except Exception as error:
+        logger.exception("SUBACTID_MCP['USER_RESOLVER'] raised.")
+        raise Refusal("user_unavailable") from error
+    if not getattr(user, "is_active", False):
+        raise Refusal("unknown_user")
+    return dataclasses.replace(caller, user=user)
