@@ -15,6 +15,19 @@ from django.dispatch import receiver
 from django.utils.module_loading import import_string
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_PROFILES = ("subactid", "rfc9068")
+# Django's error report hides the value of a key with SECRET in its name.
+_CLIENT_ID, _CLIENT_SECRET = "INTROSPECTION_CLIENT_ID", "INTROSPECTION_CLIENT_SECRET"
+
+
+class Secret:
+    """Keeps a value out of reprs, and so out of the local variables in an error report."""
+
+    def __init__(self, value: Any) -> None:
+        self.reveal: Callable[[], Any] = lambda: value
+
+    def __repr__(self) -> str:
+        return "<secret>"
 
 
 # Compared by identity: whatever is cached for one configuration is keyed on the object.
@@ -23,6 +36,9 @@ class Config:
     issuer: str
     audience: str
     realm: str
+    token_profile: str = "subactid"  # noqa: S105
+    introspection_client_id: str | None = None
+    introspection_client_secret: Secret | None = None
     allow_insecure_http: bool = False
     require_actor: bool = True
     max_delegation_depth: int = 1
@@ -36,6 +52,10 @@ class Config:
     max_body_bytes: int = 4 * 1024 * 1024
     max_json_depth: int = 64
     max_batch_length: int = 50
+
+    @property
+    def rfc9068(self) -> bool:
+        return self.token_profile == "rfc9068"  # noqa: S105
 
 
 class InvalidSettings(ImproperlyConfigured):
@@ -90,6 +110,17 @@ def _text(value: object) -> str:
     return value
 
 
+def _secret(value: Secret) -> Secret:
+    _text(value.reveal())
+    return value
+
+
+def _profile(value: object) -> object:
+    if value not in _PROFILES:
+        raise ValueError(f"must be {' or '.join(map(repr, _PROFILES))}, not {value!r}")
+    return value
+
+
 def _flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError(f"must be True or False, not {value!r}")
@@ -126,6 +157,9 @@ _PARSERS: Mapping[str, Callable[[Any], Any]] = {
     "ISSUER": normalise_url,
     "AUDIENCE": _text,
     "REALM": _text,
+    "TOKEN_PROFILE": _profile,
+    _CLIENT_ID: _text,
+    _CLIENT_SECRET: _secret,
     "ALLOW_INSECURE_HTTP": _flag,
     "REQUIRE_ACTOR": _flag,
     "MAX_DELEGATION_DEPTH": _whole_number(1),
@@ -141,7 +175,7 @@ _PARSERS: Mapping[str, Callable[[Any], Any]] = {
     "MAX_BATCH_LENGTH": _whole_number(1),
 }
 _REQUIRED = ("ISSUER", "AUDIENCE")
-_NONE_MEANS_DEFAULT = ("REALM", "LOG", "USER_RESOLVER", "RESOURCE_URL")
+_NONE_MEANS_DEFAULT = (_CLIENT_ID, _CLIENT_SECRET, "REALM", "LOG", "USER_RESOLVER", "RESOURCE_URL")
 
 
 def _is_safe_transport(url: str) -> bool:
@@ -154,11 +188,29 @@ def _is_safe_transport(url: str) -> bool:
         return False
 
 
+def _hide_secrets(options: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A misspelt key is hidden too: it is the one that raises."""
+    return {
+        key: Secret(value) if "SECRET" in str(key).upper() and value is not None else value
+        for key, value in options.items()
+    }
+
+
+def _client_problems(options: Mapping[str, Any]) -> dict[str, str]:
+    given = [key for key in (_CLIENT_ID, _CLIENT_SECRET) if options.get(key) is not None]
+    if options.get("TOKEN_PROFILE") != "rfc9068":
+        return dict.fromkeys(given, "needs TOKEN_PROFILE 'rfc9068'")
+    missing = [key for key in (_CLIENT_ID, _CLIENT_SECRET) if key not in given]
+    return {missing[0]: f"is required with {given[0]}"} if given and missing else {}
+
+
 def parse_config(options: object) -> Config:
     """Raise `InvalidSettings` with every problem at once, each naming its key."""
     if not isinstance(options, Mapping):
         raise InvalidSettings(["SUBACTID_MCP must be a dict with ISSUER and AUDIENCE."])
+    options = _hide_secrets(options)
     problems = {key: "is required" for key in _REQUIRED if key not in options}
+    problems |= _client_problems(options)
     values: dict[str, Any] = {}
     for key, value in options.items():
         if key not in _PARSERS:
@@ -174,6 +226,9 @@ def parse_config(options: object) -> Config:
         problems["ISSUER"] = "must use https, unless it is on loopback or ALLOW_INSECURE_HTTP is on"
     if problems:
         raise InvalidSettings([f"SUBACTID_MCP[{key!r}] {text}." for key, text in problems.items()])
+    if values.get("token_profile") == "rfc9068":
+        # RFC 9068, section 4: iss matches exactly, and some issuers end in a slash.
+        values["issuer"] = options["ISSUER"]
     return Config(**{"realm": values["audience"], **values})
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from django.utils import timezone
 
 from subactid_mcp import jsontext
+from subactid_mcp.conf import get_config
+from subactid_mcp.tokens.scopes import scope_text
 
 Event = dict[str, Any]
 
@@ -68,7 +70,7 @@ def identity(claims: Mapping[str, Any]) -> Event:
             link["instance"] = instance
         chain.append(link)
         actor = actor.get("act")
-    task, scope = claims.get("task"), claims.get("scope")
+    task = claims.get("task")
     return {
         "sub": clean(claims.get("sub")),
         "act": chain[0]["sub"] if chain else "",
@@ -76,7 +78,7 @@ def identity(claims: Mapping[str, Any]) -> Event:
         "depth": len(chain) or None,
         "task_id": clean(task.get("id")) if isinstance(task, Mapping) else "",
         "jti": clean(claims.get("jti")),
-        "scopes": clean(scope.strip(" "), _MAX_SCOPES) if isinstance(scope, str) else "",
+        "scopes": clean(scope_text(claims, get_config()), _MAX_SCOPES) if claims else "",
         "chain": chain,
     }
 

@@ -10,14 +10,17 @@ from subactid_mcp.tokens.discovery import Discovery
 from subactid_mcp.tokens.http import JsonClient, Unavailable
 from subactid_mcp.tokens.introspection import Introspector
 from subactid_mcp.tokens.keys import fetch_keys
+from subactid_mcp.tokens.signature import ONLY_KEY, algorithms
 
 _TOPIC = "control plane"
 _NOTABLE_DRIFT_SECONDS = 5
+# Shaped like a JWT, because some servers introspect only opaque tokens.
+_MADE_UP_JWT = "eyJhbGciOiJSUzI1NiIsInR5cCI6ImF0K2p3dCJ9.e30.bWFkZS11cA"
 
 
 def examine(config: Config) -> Iterator[Finding]:
     client = JsonClient(config.issuer, config.timeout_ms)
-    discovery = Discovery(config.issuer, client)
+    discovery = Discovery(config, client)
     try:
         asked_at = time.time()
         answer = discovery.fetch()
@@ -36,29 +39,38 @@ def examine(config: Config) -> Iterator[Finding]:
         advice = "Set ISSUER to the control plane's public URL, as it appears in a token's iss."
         yield Finding(Level.FAULT, _TOPIC, f"Discovery was refused: {error}.", advice)
     else:
-        yield _examine_keys(client, endpoints.keys)
-        yield _examine_introspection(Introspector(discovery, client))
+        yield _examine_keys(client, endpoints.keys, config)
+        yield _examine_introspection(Introspector(discovery, client, config), config)
     yield clock
 
 
-def _examine_keys(client: JsonClient, url: str) -> Finding:
+def _examine_keys(client: JsonClient, url: str, config: Config) -> Finding:
     try:
-        count = len(fetch_keys(client, url).keys)
+        count = len(fetch_keys(client, url, config).keys.keys() - {ONLY_KEY}) or 1
     except Unavailable as error:
-        advice = "Have the control plane publish an ES256 key, and let this host fetch that URL."
+        names = " or ".join(algorithms(config))
+        advice = f"Have the control plane publish an {names} key, and let this host fetch that URL."
         return Finding(Level.FAULT, _TOPIC, f"No token can be verified: {error}.", advice)
     return Finding(Level.OK, _TOPIC, f"Discovery works. Signing keys published: {count}.")
 
 
-def _examine_introspection(introspector: Introspector) -> Finding:
+def _examine_introspection(introspector: Introspector, config: Config) -> Finding:
     advice = (
         "Let this host POST to the control plane's own introspection endpoint, with no "
         "credentials. High-risk tools depend on it."
     )
+    level = Level.FAULT
+    if config.rfc9068:
+        advice = (
+            "Set INTROSPECTION_CLIENT_ID and INTROSPECTION_CLIENT_SECRET to a client that may "
+            "introspect JWTs with HTTP Basic. Until then, high-risk tools are refused."
+        )
+        # Not every issuer introspects, and a site with no high-risk tool does without.
+        level = Level.FAULT if config.introspection_client_id else Level.WARNING
     try:
-        answer = introspector.ask("not-a-token")
+        answer = introspector.ask(_MADE_UP_JWT if config.rfc9068 else "not-a-token")
     except Unavailable as error:
-        return Finding(Level.FAULT, _TOPIC, f"Introspection failed: {error}.", advice)
+        return Finding(level, _TOPIC, f"Introspection failed: {error}.", advice)
     if answer.get("active") is not False:
         text = 'Introspection did not answer "active": false for a made-up token.'
         return Finding(Level.FAULT, _TOPIC, text, advice)

@@ -47,6 +47,9 @@ class ControlPlane:
         self._counting = threading.Lock()
         self._running = contextlib.ExitStack()
 
+    def _is_rfc9068(self) -> bool:
+        return {**_site_options(), **self._options}.get("TOKEN_PROFILE") == "rfc9068"
+
     def start(self, port: int = 0) -> Self:
         self.audience = (
             self._options.get("AUDIENCE")
@@ -87,11 +90,13 @@ class ControlPlane:
         """Sign a task token. A claim or header given as `None` is left out.
 
         A list of agents makes a chain, from the first delegated to the one now acting.
+        Under `TOKEN_PROFILE` "rfc9068", `act` states no depth, as in RFC 8693.
         """
         now = int(time.time())
         act: _Answer | None = None
         for depth, name in enumerate([agent] if isinstance(agent, str) else agent or [], start=1):
-            act = {"sub": name, "depth": depth, **({"act": act} if act else {})}
+            stated = {} if self._is_rfc9068() else {"depth": depth}
+            act = {"sub": name, **stated, **({"act": act} if act else {})}
         if task_id is _NEW_TASK:
             task_id = f"task_{secrets.token_hex(8)}"
         usual = {

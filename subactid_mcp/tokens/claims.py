@@ -8,6 +8,7 @@ from typing import Any, TypeGuard
 from subactid_mcp.conf import Config
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.tokens.caller import Actor, Caller
+from subactid_mcp.tokens.scopes import scope_text
 
 _AGENT_PREFIX = "agent:"
 
@@ -25,13 +26,15 @@ def caller_from(claims: dict[str, Any], config: Config) -> Caller:
         raise Refusal("subject_is_agent", claims=claims)
     if not (jti := _text(claims.get("jti"))):
         raise Refusal("malformed_token", "The token has no jti.", claims=claims)
-    actor = _actor(claims)
+    actor = _actor(claims, config)
+    if config.rfc9068:
+        _check_human_and_bearer(claims, actor)
     if actor is None and config.require_actor:
         raise Refusal("no_actor", claims=claims)
     if actor is not None and actor.depth > config.max_delegation_depth:
         raise Refusal("delegation_too_deep", claims=claims)
 
-    scopes = frozenset((_text(claims.get("scope")) or "").split(" ")) - {""}
+    scopes = frozenset(scope_text(claims, config).split(" ")) - {""}
     task = claims.get("task")
     task_id = _text(task.get("id")) if isinstance(task, dict) else None
     try:
@@ -55,8 +58,26 @@ def _check_lifetime(claims: Mapping[str, Any], config: Config) -> None:
             raise Refusal("not_yet_valid", claims=claims)
 
 
-def _actor(claims: Mapping[str, Any]) -> Actor | None:
-    malformed = "The token's act must name agents, with depths that count down to 1."
+def _check_human_and_bearer(claims: Mapping[str, Any], actor: Actor | None) -> None:
+    # With no prefix to tell them apart, a client's own token shows by its sub (RFC 9068, 2.2).
+    machines = [claims.get("client_id"), claims.get("azp")]
+    while actor:
+        machines.append(actor.sub)
+        actor = actor.act
+    if claims["sub"] in machines:
+        raise Refusal("subject_is_agent", claims=claims)
+    # No proof of possession is checked here, so a stolen one would pass (RFC 9449, 7.2).
+    if "cnf" in claims:
+        bound = "The token is bound to a key (cnf), and only bearer tokens are accepted."
+        raise Refusal("malformed_token", bound, claims=claims)
+
+
+def _actor(claims: Mapping[str, Any], config: Config) -> Actor | None:
+    malformed = (
+        "Each act in the token must be an object with a sub."
+        if config.rfc9068
+        else "The token's act must name agents, with depths that count down to 1."
+    )
     chain = []
     link = claims
     while "act" in link:
@@ -66,7 +87,8 @@ def _actor(claims: Mapping[str, Any]) -> Actor | None:
     actor = None
     for depth, link in enumerate(reversed(chain), start=1):
         sub, stated = _text(link.get("sub")) or "", link.get("depth")
-        if not sub.startswith(_AGENT_PREFIX) or not _is_number(stated) or stated != depth:
+        in_subactid_form = sub.startswith(_AGENT_PREFIX) and _is_number(stated) and stated == depth
+        if not (sub if config.rfc9068 else in_subactid_form):
             raise Refusal("malformed_token", malformed, claims=claims)
         actor = Actor(sub, depth, _text(link.get("instance")), actor)
     return actor

@@ -1,8 +1,9 @@
 """Where the control plane keeps its keys and answers introspection."""
 
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-from subactid_mcp.conf import normalise_url, origin_of
+from subactid_mcp.conf import Config, normalise_url, origin_of
 from subactid_mcp.tokens.http import Answer, JsonClient, Unavailable
 
 
@@ -12,8 +13,9 @@ class Endpoints(NamedTuple):
 
 
 class Discovery:
-    def __init__(self, issuer: str, client: JsonClient) -> None:
-        self._issuer = issuer
+    def __init__(self, config: Config, client: JsonClient) -> None:
+        self._issuer = config.issuer
+        self._rfc9068 = config.rfc9068
         self._client = client
         self._endpoints: Endpoints | None = None
 
@@ -24,7 +26,20 @@ class Discovery:
         return self._endpoints
 
     def fetch(self) -> Answer:
-        return self._client.request("GET", f"{self._issuer}/.well-known/openid-configuration")
+        base = self._issuer.rstrip("/")
+        try:
+            return self._client.request("GET", f"{base}/.well-known/openid-configuration")
+        except Unavailable as error:
+            # A server that is down or busy is not asked twice.
+            if not self._rfc9068 or error.status in (None, 429) or (error.status or 0) >= 500:
+                raise
+            first = str(error)
+        # RFC 8414, section 3.1: this name goes before the issuer's path.
+        url = f"{origin_of(base)}/.well-known/oauth-authorization-server{urlsplit(base).path}"
+        try:
+            return self._client.request("GET", url)
+        except Unavailable as error:
+            raise Unavailable(f"{first}; {error}", error.retry_after) from None
 
     def read(self, document: dict[str, Any]) -> Endpoints:
         if not self._is_our_issuer(issuer := document.get("issuer")):
@@ -36,6 +51,8 @@ class Discovery:
         )
 
     def _is_our_issuer(self, value: object) -> bool:
+        if self._rfc9068:
+            return value == self._issuer  # RFC 8414, section 3.3.
         try:
             return normalise_url(value) == self._issuer
         except ValueError:

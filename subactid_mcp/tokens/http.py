@@ -4,7 +4,7 @@ import http.client
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import requests
@@ -18,12 +18,18 @@ _HEADERS = {"Accept": "application/json", "User-Agent": "django-subactid-mcp"}
 _NETWORK_ERRORS = (OSError, ValueError, http.client.HTTPException, urllib3.exceptions.HTTPError)
 
 
+Authenticate = Callable[[requests.PreparedRequest], requests.PreparedRequest]
+
+
 class Unavailable(Exception):
     """The control plane gave no usable answer. The text is for operators, never for callers."""
 
-    def __init__(self, cause: str, retry_after: str | None = None) -> None:
+    def __init__(
+        self, cause: str, retry_after: str | None = None, status: int | None = None
+    ) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
+        self.status = status
 
 
 class Answer(NamedTuple):
@@ -42,15 +48,22 @@ class JsonClient:
         self._verify = environment["verify"] or True
         self._proxies = environment["proxies"] if issuer.startswith("https:") else {}
 
-    def request(self, method: str, url: str, form: Mapping[str, str] | None = None) -> Answer:
+    def request(
+        self,
+        method: str,
+        url: str,
+        form: Mapping[str, str] | None = None,
+        auth: Authenticate | None = None,
+    ) -> Answer:
         started = time.monotonic()
-        retry_after = None
+        retry_after = status = None
         try:
             with within(self._timeout_ms / 1000) as call:
-                prepared = requests.Request(method, url, _HEADERS, data=form).prepare()
+                prepared = requests.Request(method, url, _HEADERS, data=form, auth=auth).prepare()
                 with self._send(prepared, call) as response:
                     retry_after = _whole_seconds(response.headers.get("Retry-After", ""))
                     body = _read_body(response)
+                    status = response.status_code
             return Answer(_parse(response.status_code, body), response.headers)
         except Unavailable as error:
             cause = str(error)
@@ -58,7 +71,7 @@ class JsonClient:
             late = (time.monotonic() - started) * 1000 >= self._timeout_ms
             cause = f"no whole answer within {self._timeout_ms} ms" if late else _describe(error)
         # Raised out here so that nothing is chained to it: those errors can hold the token.
-        raise Unavailable(f"{method} {url}: {cause}", retry_after)
+        raise Unavailable(f"{method} {url}: {cause}", retry_after, status)
 
     def _send(self, prepared: requests.PreparedRequest, call: Call) -> requests.Response:
         while True:

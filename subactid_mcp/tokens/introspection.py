@@ -2,7 +2,12 @@
 
 import re
 from typing import Any
+from urllib.parse import quote
 
+from requests import PreparedRequest
+from requests.auth import HTTPBasicAuth
+
+from subactid_mcp.conf import Config
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.tokens.caller import Caller
 from subactid_mcp.tokens.discovery import Discovery
@@ -13,7 +18,8 @@ _LONGEST_REVOCATION_REASON = 64
 
 
 class Introspector:
-    def __init__(self, discovery: Discovery, client: JsonClient) -> None:
+    def __init__(self, discovery: Discovery, client: JsonClient, config: Config) -> None:
+        self._config = config
         self._discovery = discovery
         self._client = client
         self._outages = OutageLog("A token could not be introspected")
@@ -36,7 +42,15 @@ class Introspector:
     def ask(self, token: str) -> dict[str, Any]:
         if (url := self._discovery.endpoints().introspection) is None:
             raise Unavailable("discovery names no introspection_endpoint")
-        return self._client.request("POST", url, {"token": token}).document
+        return self._client.request("POST", url, {"token": token}, self._authenticate).document
+
+    def _authenticate(self, request: PreparedRequest) -> PreparedRequest:
+        client_id = self._config.introspection_client_id
+        secret = self._config.introspection_client_secret
+        if client_id and secret:
+            # RFC 6749, 2.3.1: each half is form-encoded first. Every decoder reads %20 as a space.
+            HTTPBasicAuth(quote(client_id, safe=""), quote(secret.reveal(), safe=""))(request)
+        return request
 
 
 def _describe_revocation(answer: dict[str, Any]) -> str | None:

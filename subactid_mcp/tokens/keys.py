@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from jwt import PyJWK
 
+from subactid_mcp.conf import Config
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.tokens.discovery import Discovery
 from subactid_mcp.tokens.http import JsonClient, Unavailable
 from subactid_mcp.tokens.outages import OutageLog
-from subactid_mcp.tokens.signature import signing_key
+from subactid_mcp.tokens.signature import ONLY_KEY, Key, signing_key
 
 # All in seconds.
 _SHORTEST_LIFE, _USUAL_LIFE, _LONGEST_LIFE = 30, 300, 3600
@@ -25,22 +26,31 @@ _FAILURES_BEFORE_PAUSING = 3
 
 
 class Published(NamedTuple):
-    keys: Mapping[str, PyJWK]
+    keys: Mapping[str, Key]
     due_at: float
 
     def is_usable(self) -> bool:
         return monotonic() < self.due_at + _STALE_GRACE
 
 
-def fetch_keys(client: JsonClient, url: str) -> Published:
+def fetch_keys(client: JsonClient, url: str, config: Config) -> Published:
     document, headers = client.request("GET", url)
     listed = document.get("keys")
-    keys: dict[str, PyJWK] = {}
-    for jwk in listed if isinstance(listed, list) else []:
-        if isinstance(jwk, dict) and isinstance(jwk.get("kid"), str) and (key := signing_key(jwk)):
-            keys.setdefault(jwk["kid"], key)
+    usable = [
+        (jwk.get("kid"), key)
+        for jwk in (listed if isinstance(listed, list) else [])
+        if isinstance(jwk, dict) and (key := signing_key(jwk, config))
+    ]
+    keys: dict[str, dict[str, PyJWK]] = {}
+    for kid, key in usable:
+        if isinstance(kid, str) and kid != ONLY_KEY:
+            # Keys for different algorithms may share a kid (RFC 7517, 4.5). The first one wins.
+            keys[kid] = {**key, **keys.get(kid, {})}
+    if config.rfc9068 and len(usable) == 1:
+        keys[ONLY_KEY] = dict(usable[0][1])
     if not keys:
-        raise Unavailable(f"GET {url}: the set holds no public P-256 signing key with a kid")
+        kind = "P-256 or RSA (2048 bits or more)" if config.rfc9068 else "P-256"
+        raise Unavailable(f"GET {url}: the set holds no public {kind} signing key with a kid")
     return Published(keys, monotonic() + _life(headers.get("Cache-Control", "")))
 
 
@@ -55,7 +65,8 @@ def _life(cache_control: str) -> float:
 
 
 class KeySet:
-    def __init__(self, discovery: Discovery, client: JsonClient) -> None:
+    def __init__(self, discovery: Discovery, client: JsonClient, config: Config) -> None:
+        self._config = config
         self._discovery = discovery
         self._client = client
         self._outages = OutageLog("The control plane's keys could not be fetched")
@@ -69,7 +80,7 @@ class KeySet:
         self._retry_after: str | None = None
         self._sought_unknown_at = -math.inf
 
-    def get(self, kid: str) -> PyJWK:
+    def get(self, kid: str) -> Key:
         keys, due_at = self._published
         if kid in keys and monotonic() < due_at:
             return keys[kid]
@@ -113,7 +124,9 @@ class KeySet:
     def _fetch(self, kid: str) -> None:
         before = self._published
         try:
-            self._published = fetch_keys(self._client, self._discovery.endpoints().keys)
+            self._published = fetch_keys(
+                self._client, self._discovery.endpoints().keys, self._config
+            )
         except Unavailable as error:
             self._failures += 1
             self._failed_at, self._retry_after = monotonic(), error.retry_after

@@ -8,22 +8,31 @@ from typing import Any
 
 from jwt import PyJWK, PyJWTError
 
+from subactid_mcp.conf import Config
 from subactid_mcp.refusals import Refusal
 
 MAX_TOKEN_LENGTH = 8192
-_ALGORITHM = "ES256"
+# Stands for the kid of a token that names none, which RFC 9068 allows.
+ONLY_KEY = ""
 _TYPE = "at+jwt"
+_LEAST_RSA_BITS = 2048  # RFC 7518, sections 3.3 and 3.5.
+
+# What one kid verifies, by algorithm.
+Key = Mapping[str, PyJWK]
 
 
 @dataclass(frozen=True)
 class UnverifiedToken:
     kid: str
+    algorithm: str
     _claims: dict[str, Any] = field(repr=False)
     _signed: str = field(repr=False)
     _signature: str = field(repr=False)
 
-    def verified_claims(self, key: PyJWK) -> dict[str, Any]:
-        """The only way to the claims. The key sets the algorithm; the token never does."""
+    def verified_claims(self, published: Key) -> dict[str, Any]:
+        """The only way to the claims. The token can name only an algorithm that its key has."""
+        if (key := published.get(self.algorithm)) is None:
+            raise Refusal("invalid_signature", "The token's key is for another algorithm.")
         signature = _decode(self._signature)
         if not signature or not key.Algorithm.verify(self._signed.encode(), key.key, signature):
             raise Refusal("invalid_signature")
@@ -35,41 +44,62 @@ def check_length(unverified_token: str) -> None:
         raise Refusal("malformed_token", f"The token is over {MAX_TOKEN_LENGTH} characters long.")
 
 
-def parse(unverified_token: str) -> UnverifiedToken:
+def parse(unverified_token: str, config: Config) -> UnverifiedToken:
     parts = unverified_token.split(".")
     if len(parts) != 3 or not all(parts):
         raise Refusal("malformed_token", "The token is not three non-empty parts.")
     header, claims = _decode_object(parts[0]), _decode_object(parts[1])
     if header is None or claims is None:
         raise Refusal("malformed_token", "The token's header and claims must be JSON objects.")
-    if header.get("alg") != _ALGORITHM:
+    if header.get("alg") not in algorithms(config):
         raise Refusal("unsupported_algorithm")
     # The same keys sign other JWTs, which must not pass for access tokens.
-    if header.get("typ") != _TYPE:
+    if not _is_access_token(header.get("typ"), config):
         raise Refusal("wrong_type")
     if "crit" in header:
         raise Refusal("malformed_token", "The token has a crit header.")
     kid = header.get("kid")
-    if not isinstance(kid, str) or not kid:
+    if config.rfc9068 and "kid" not in header:
+        kid = ONLY_KEY
+    elif not isinstance(kid, str) or not kid:
         raise Refusal("unknown_key", "The token names no signing key (kid).")
-    return UnverifiedToken(kid, claims, f"{parts[0]}.{parts[1]}", parts[2])
+    return UnverifiedToken(kid, header["alg"], claims, f"{parts[0]}.{parts[1]}", parts[2])
 
 
-def signing_key(jwk: Mapping[str, Any]) -> PyJWK | None:
-    """Return the key if it is a public P-256 key that is meant for signatures."""
+def algorithms(config: Config) -> tuple[str, ...]:
+    return ("RS256", "PS256", "ES256") if config.rfc9068 else ("ES256",)
+
+
+def _is_access_token(typ: object, config: Config) -> bool:
+    if config.rfc9068 and isinstance(typ, str):
+        # A media type: its case does not count, nor does this prefix (RFC 7515, 4.1.9).
+        typ = typ.lower().removeprefix("application/")
+    return typ == _TYPE
+
+
+def signing_key(jwk: Mapping[str, Any], config: Config) -> Key:
+    """Return the key for each of the profile's algorithms that it is fit and meant for."""
+    return {name: key for name in algorithms(config) if (key := _key_for(name, jwk))}
+
+
+def _key_for(algorithm: str, jwk: Mapping[str, Any]) -> PyJWK | None:
     operations = jwk.get("key_ops", ["verify"])
+    is_rsa = algorithm != "ES256"
     if (
-        (jwk.get("kty"), jwk.get("crv")) != ("EC", "P-256")
+        (jwk.get("kty"), jwk.get("crv")) != (("RSA", None) if is_rsa else ("EC", "P-256"))
         or jwk.get("use", "sig") != "sig"
-        or jwk.get("alg", _ALGORITHM) != _ALGORITHM
+        or jwk.get("alg", algorithm) != algorithm
         or not (isinstance(operations, list) and "verify" in operations)
-        or "d" in jwk  # With its private half published, anyone can sign with it.
+        # With its private half published, anyone can sign with it.
+        or "d" in jwk
+        or (is_rsa and not jwk.keys().isdisjoint(("p", "q", "dp", "dq", "qi")))
     ):
         return None
     try:
-        return PyJWK(dict(jwk), _ALGORITHM)
+        key = PyJWK(dict(jwk), algorithm)
     except (PyJWTError, ValueError, TypeError):
         return None
+    return None if is_rsa and key.key.key_size < _LEAST_RSA_BITS else key
 
 
 def _decode(part: str) -> bytes:

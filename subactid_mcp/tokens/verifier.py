@@ -5,8 +5,6 @@ import threading
 from collections import OrderedDict
 from typing import NamedTuple
 
-from jwt import PyJWK
-
 from subactid_mcp.conf import Config, get_config
 from subactid_mcp.tokens import claims, signature
 from subactid_mcp.tokens.caller import Caller
@@ -20,7 +18,7 @@ MAX_REMEMBERED_TOKENS = 4096
 
 class _Verified(NamedTuple):
     kid: str
-    key: PyJWK
+    key: signature.Key
     caller: Caller
 
 
@@ -30,9 +28,9 @@ class Verifier:
     def __init__(self, config: Config) -> None:
         self.config = config
         client = JsonClient(config.issuer, config.timeout_ms)
-        discovery = Discovery(config.issuer, client)
-        self._keys = KeySet(discovery, client)
-        self._introspector = Introspector(discovery, client)
+        discovery = Discovery(config, client)
+        self._keys = KeySet(discovery, client, config)
+        self._introspector = Introspector(discovery, client, config)
         # Only tokens that passed every check get in, so strangers cannot push any out.
         self._verified: OrderedDict[str, _Verified] = OrderedDict()
         self._remembering = threading.Lock()
@@ -44,7 +42,7 @@ class Verifier:
         if seen is not None and self._keys.get(seen.kid) is seen.key:
             claims.check_unexpired(seen.caller.claims, self.config)
             return seen.caller
-        parsed = signature.parse(unverified_token)
+        parsed = signature.parse(unverified_token, self.config)
         key = self._keys.get(parsed.kid)
         caller = claims.caller_from(parsed.verified_claims(key), self.config)
         with self._remembering:
