@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from rest_framework.request import Request
 from rest_framework.views import APIView
+from rest_framework.viewsets import ViewSetMixin
 
 from subactid_mcp.authentication import TaskTokenAuthentication, mark_admitted, route_of
 from subactid_mcp.http import challenges
@@ -30,7 +31,8 @@ class GuardedViewMixin:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if APIView in cls.__mro__[: cls.__mro__.index(GuardedViewMixin)]:
+        # ViewSetMixin.as_view() does not call the next class's, so it would skip the guard.
+        if {APIView, ViewSetMixin} & set(cls.__mro__[: cls.__mro__.index(GuardedViewMixin)]):
             raise TypeError(f"{cls.__name__} must list GuardedViewMixin before its DRF base class.")
 
     @classmethod
@@ -43,7 +45,7 @@ class GuardedViewMixin:
                 return atomic_like_a_view(view, lambda: view(request, *args, **kwargs))  # type: ignore[no-any-return]
 
             return (
-                _through_the_guard(request, view, run)
+                _through_the_guard(request, _instance(view, request, args, kwargs), run)
                 if TaskTokenAuthentication.claims(request)
                 else run()
             )
@@ -66,17 +68,24 @@ class GuardedViewMixin:
             TaskTokenAuthentication().refuse(request)
 
 
-def _rule(view: Any, method: str) -> Rule:
-    def option(name: str) -> Any:
-        return view.initkwargs.get(name, getattr(view.cls, name))
+def _instance(view: Any, request: HttpRequest, args: Any, kwargs: Any) -> Any:
+    """Return the view as it is before dispatch, so that its options may be properties."""
+    instance = view.cls(**view.initkwargs)
+    instance.request, instance.args, instance.kwargs = request, args, kwargs
+    instance.action = getattr(view, "actions", {}).get(_method(request).lower())
+    return instance
 
-    scopes = option("required_scopes")
+
+def _method(request: HttpRequest) -> str:
+    return "GET" if request.method == "HEAD" else request.method or ""
+
+
+def _rule(view: Any) -> Rule:
+    scopes = view.required_scopes
     if isinstance(scopes, Mapping):
-        method = "GET" if method == "HEAD" else method
-        action = getattr(view, "actions", {}).get(method.lower())
-        scopes = scopes.get(action, scopes.get(method, ()))
+        scopes = scopes.get(view.action, scopes.get(_method(view.request), ()))
     names = scopes.split() if isinstance(scopes, str) else scopes
-    return Rule(frozenset(names), bool(option("high_risk")))
+    return Rule(frozenset(names or ()), bool(view.high_risk))
 
 
 def _through_the_guard(
@@ -84,8 +93,7 @@ def _through_the_guard(
 ) -> HttpResponseBase:
     try:
         session = TaskTokenAuthentication().open_session(request)
-        rule = _rule(view, request.method or "")
-        permit = session.admit_route(route_of(request), view.cls.__name__, rule)
+        permit = session.admit_route(route_of(request), type(view).__name__, _rule(view))
     except Refusal as refusal:
         headers = challenges.refusal_headers(refusal, None)
         return json_response(refusal.status, challenges.refusal_body(refusal), headers)

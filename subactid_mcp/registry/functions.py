@@ -85,7 +85,8 @@ class FunctionEntry(Entry):
 
         context = _serializer_context(caller, helpers) if self._uses_serializers else {}
         for name, hint in self.signature.serializers.items():
-            injected[name] = hint.validated(name, values[name], context)
+            if values[name] is not None or name not in self.signature.optional:
+                injected[name] = hint.validated(name, values[name], context)
 
         def work() -> Result:
             # Converted inside the transaction: a result that cannot be sent is a failure.

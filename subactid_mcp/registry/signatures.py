@@ -30,13 +30,18 @@ def _injected_type(hint: Any) -> type | None:
 
     Anywhere else `Caller` refuses to have a schema, so no agent can supply one.
     """
+    return next((kind for kind in _INJECTED if _bare(hint) is kind), None)
+
+
+def _bare(hint: Any) -> Any:
+    """Return `X` for `X | None` and `Annotated[X, ...]`."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
-        return _injected_type(arguments[0])
+        return _bare(arguments[0])
     if origin in (typing.Union, types.UnionType):
         others = [argument for argument in arguments if argument is not type(None)]
-        return _injected_type(others[0]) if len(others) == 1 else None
-    return next((kind for kind in _INJECTED if hint is kind), None)
+        return _bare(others[0]) if len(others) == 1 else hint
+    return hint
 
 
 def _field(parameter: inspect.Parameter, hint: Any) -> Any:
@@ -86,6 +91,7 @@ class Signature(Parameters):
         self.returns: Any = hints.get("return", Any)
         self.injected: dict[str, type] = {}
         self.serializers: dict[str, SerializerHint] = {}
+        self.optional: set[str] = set()
         fields = {}
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.kind not in _BY_NAME:
@@ -94,9 +100,14 @@ class Signature(Parameters):
                 raise UnusableHandler(f"parameter {name!r} has no type hint")
             if injected := _injected_type(hints[name]):
                 self.injected[name] = injected
-            elif is_serializer(hints[name]):
-                self.serializers[name] = serializer_hint(hints[name])
-                fields[name] = Annotated[Any, WithJsonSchema(self.serializers[name].input_schema())]
+            elif is_serializer(bare := _bare(hints[name])):
+                self.serializers[name] = serializer_hint(bare)
+                schema = self.serializers[name].input_schema()
+                if parameter.default is None:
+                    self.optional.add(name)
+                    schema = {"anyOf": [schema, {"type": "null"}]}
+                described: Any = Annotated[Any, WithJsonSchema(schema)]
+                fields[name] = _field(parameter, described) if name in self.optional else described
             else:
                 fields[name] = _field(parameter, hints[name])
         super().__init__(fields)

@@ -38,6 +38,11 @@ def _joined_by_commas(hint: Any) -> Any:
 
 
 def _ordering(backend: OrderingFilter, view: Any) -> Iterator[Parameter]:
+    listed = getattr(view, "ordering_fields", backend.ordering_fields)
+    if view.queryset is None and listed in (None, "__all__"):
+        # The names come from a model, which only a real request reveals.
+        yield from _self_described(backend, view)
+        return
     valid = backend.get_valid_fields(view.queryset, view, {"request": view.request})
     if names := tuple(sign + field[0] for field in valid for sign in ("", "-")):
         hint = _joined_by_commas(Literal[names])

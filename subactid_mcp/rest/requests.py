@@ -15,6 +15,7 @@ from subactid_mcp import jsontext
 from subactid_mcp.conf import get_config
 from subactid_mcp.tokens.caller import Caller
 
+FORM = "application/x-www-form-urlencoded"
 # What Django and its middleware derive from a request's own body and cookies.
 _NOT_INHERITED = {"GET", "POST", "FILES", "COOKIES", "headers", "session", "user", "auser", "auth"}
 
@@ -25,6 +26,12 @@ def _environ_without_http() -> dict[str, Any]:
     return {"HTTP_HOST": url.netloc, "wsgi.url_scheme": url.scheme, "REMOTE_ADDR": "127.0.0.1"}
 
 
+def _form(body: Mapping[str, Any]) -> bytes:
+    # A form says null with an empty value.
+    values = {name: "" if value is None else value for name, value in body.items()}
+    return urlencode(values, doseq=True).encode()
+
+
 def request_for(
     caller: Caller | None,
     outer: HttpRequest | None = None,
@@ -32,9 +39,11 @@ def request_for(
     path: str = "/",
     query: Mapping[str, Any] | None = None,
     body: Any = None,
+    *,
+    as_form: bool = False,
 ) -> WSGIRequest:
     """Return a request from the caller's user, with the host and address of the `outer` one."""
-    content = b"" if body is None else jsontext.encode(body)
+    content = b"" if body is None else (_form if as_form else jsontext.encode)(body)
     # A page cache that varies on credentials must still tell people and scopes apart.
     who = caller and [caller.sub, caller.agents, sorted(caller.scopes)]
     credential = salted_hmac(__name__, jsontext.encode(who), algorithm="sha256").hexdigest()
@@ -48,7 +57,7 @@ def request_for(
             "REQUEST_METHOD": method,
             "PATH_INFO": path.encode().decode("iso-8859-1"),
             "QUERY_STRING": urlencode(query or {}, doseq=True),
-            "CONTENT_TYPE": "application/json",
+            "CONTENT_TYPE": FORM if as_form else "application/json",
             "CONTENT_LENGTH": str(len(content)),
             "HTTP_ACCEPT": "application/json, */*",
             "HTTP_AUTHORIZATION": f"Subactid {credential}",

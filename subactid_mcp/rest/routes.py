@@ -16,6 +16,7 @@ class Route:
     #: With whatever options and decorators the URLconf gave it.
     callback: Any
     patterns: Sequence[Any]
+    namespaces: Sequence[str]
 
     @property
     def _shape(self) -> tuple[str, list[str]]:
@@ -53,12 +54,14 @@ def _template(regex: str) -> tuple[str, list[str]]:
     return template, list(names)
 
 
-def _walk(resolver: URLResolver, above: tuple[Any, ...]) -> Iterator[Route]:
+def _walk(resolver: URLResolver, above: tuple[URLResolver, ...]) -> Iterator[Route]:
     for each in resolver.url_patterns:
         if isinstance(each, URLResolver):
-            yield from _walk(each, (*above, each.pattern))
+            yield from _walk(each, (*above, each))
         else:
-            yield Route(each.callback, (*above, each.pattern))
+            patterns = [*(outer.pattern for outer in above), each.pattern]
+            namespaces = [outer.namespace for outer in above if outer.namespace]
+            yield Route(each.callback, patterns, namespaces)
 
 
 def find_route(view: type, method: str, action: str, prefix: str) -> Route | None:

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired
 
-from django.http import HttpRequest
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest
 from pydantic import WithJsonSchema
-from rest_framework.request import Request
 
 from subactid_mcp.registry.entries import Bound, Entry, Helpers, Result
 from subactid_mcp.registry.errors import ToolError, UnusableHandler
@@ -17,9 +17,9 @@ from subactid_mcp.registry.functions import checked_name
 from subactid_mcp.registry.results import data_result, text_result
 from subactid_mcp.registry.signatures import Parameters
 from subactid_mcp.registry.values import as_json
-from subactid_mcp.rest import schemas
+from subactid_mcp.rest import schemas, stand_ins
 from subactid_mcp.rest.filters import list_parameters
-from subactid_mcp.rest.requests import request_for
+from subactid_mcp.rest.requests import FORM, request_for
 from subactid_mcp.rest.routes import Route, find_route
 from subactid_mcp.tokens.caller import Caller
 from subactid_mcp.transactions import atomic_like_a_view
@@ -60,6 +60,7 @@ class _Plan:
     in_path: frozenset[str]
     in_data: frozenset[str]
     description: str
+    takes_only_forms: bool
 
 
 class ViewTool(Entry):
@@ -96,7 +97,7 @@ class ViewTool(Entry):
     def _plan(self) -> _Plan:
         route = find_route(self._view, self._method, self._action, self._prefix)
         callback = route.callback if route else self._unrouted_callback()
-        view = self._stand_in(callback)
+        view = stand_ins.stand_in(callback, route, self._method, self._action)
         in_path = self._path_hints(view, route)
         in_data = self._data_hints(view)
         in_query = {}
@@ -110,6 +111,7 @@ class ViewTool(Entry):
             frozenset(in_path),
             frozenset(in_data),
             self._describe(view),
+            _takes_only_forms(view),
         )
 
     def _unrouted_callback(self) -> Any:
@@ -120,19 +122,6 @@ class ViewTool(Entry):
             if self._action in extra.mapping.values():
                 options = {**extra.kwargs, "detail": extra.detail}
         return self._view.as_view({self._method: self._action}, **options)
-
-    def _stand_in(self, callback: Any) -> Any:
-        """An instance to ask for its serializer and filters, as for an anonymous request."""
-        view = self._view(**callback.initkwargs)
-        view.request = Request(request_for(None, method=self._method.upper()))
-        view.action, view.args, view.kwargs, view.format_kwarg = self._action, (), {}, None
-        # The flag by which views already know to skip per-user work for a schema generator.
-        view.swagger_fake_view = True
-        if getattr(view, "queryset", False) is None:
-            # Its get_queryset() probably needs a user, but its serializer names the model too.
-            meta = getattr(view.serializer_class, "Meta", None)
-            view.queryset = meta.model._default_manager.none() if hasattr(meta, "model") else None  # type: ignore[union-attr]
-        return view
 
     def _path_hints(self, view: Any, route: Route | None) -> dict[str, Any]:
         field = getattr(view, "lookup_field", "pk")
@@ -150,12 +139,17 @@ class ViewTool(Entry):
         return hints
 
     def _data_hints(self, view: Any) -> dict[str, Any]:
-        if (serializer := self._serializer or self._own_serializer(view)) is None:
+        partial, serializer = self._method == "patch", None
+        if self._serializer:
+            serializer = stand_ins.made(view, self._serializer, partial)
+        elif self._method not in ("get", "delete"):
+            is_extra = hasattr(view, "get_extra_actions") and self._action not in STANDARD_ACTIONS
+            serializer = stand_ins.own_serializer(view, partial, is_extra)
+        if serializer is None:
             return {}
-        context = {"request": view.request, "view": view, "format": None}
-        schema = schemas.input_schema(serializer(context=context, partial=self._method == "patch"))
+        schema = schemas.input_schema(serializer)
         if "properties" not in schema:
-            raise UnusableHandler(f"{serializer.__name__} does not declare its fields")
+            raise UnusableHandler(f"{type(serializer).__name__} does not declare its fields")
         required = schema.get("required", ())
         # The view's serializer judges the values, and words the errors, as it does for REST.
         hints = {
@@ -165,19 +159,6 @@ class ViewTool(Entry):
         return {
             name: hint if name in required else NotRequired[hint] for name, hint in hints.items()
         }
-
-    def _own_serializer(self, view: Any) -> Any:
-        if self._method in ("get", "delete") or not hasattr(view, "get_serializer_class"):
-            return None
-        if self._action in STANDARD_ACTIONS:
-            return view.get_serializer_class()
-        try:
-            chosen = view.get_serializer_class()
-        except AssertionError:
-            return None
-        # The viewset's usual serializer describes its rows, not what an extra action takes.
-        is_extra = hasattr(view, "get_extra_actions")
-        return None if is_extra and chosen is self._view.serializer_class else chosen
 
     def _describe(self, view: Any) -> str:
         handler = getattr(self._view, self._action)
@@ -219,11 +200,28 @@ class ViewTool(Entry):
         }
         has_body = self._method in ("post", "put", "patch") or body
         request = request_for(
-            caller, outer, self._method.upper(), path, query, body if has_body else None
+            caller,
+            outer,
+            self._method.upper(),
+            path,
+            query,
+            body if has_body else None,
+            as_form=plan.takes_only_forms,
         )
         request.resolver_match = match
-        response = plan.callback(request, **(match.kwargs if match else kwargs))
+        try:
+            response = plan.callback(request, **(match.kwargs if match else kwargs))
+        # Raised by a decorator, outside DRF's own handling.
+        except PermissionDenied:
+            raise ToolError("403 Forbidden") from None
+        except Http404:
+            raise ToolError(_NOT_FOUND) from None
         return response.render() if hasattr(response, "render") else response
+
+
+def _takes_only_forms(view: Any) -> bool:
+    media_types = {parser.media_type for parser in view.parser_classes}
+    return FORM in media_types and "application/json" not in media_types
 
 
 def _result(response: Any) -> Result:
