@@ -2,8 +2,11 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import environ
+
+from subactid_mcp.users import ByField
 
 BASE_DIR = Path(__file__).resolve().parent.parent
 
@@ -20,7 +23,12 @@ def _env_file() -> Path:
 env = environ.Env()
 env.read_env(_env_file())
 
-SUBACTID_MCP = {"ISSUER": env.str("SUBACTID_ISSUER"), "AUDIENCE": env.str("SUBACTID_AUDIENCE")}
+SUBACTID_MCP: dict[str, Any] = {
+    "ISSUER": env.str("SUBACTID_ISSUER"),
+    "AUDIENCE": env.str("SUBACTID_AUDIENCE"),
+}
+if _user_field := env.str("SUBACTID_USER_FIELD", default=""):
+    SUBACTID_MCP["USER_RESOLVER"] = ByField(_user_field)
 
 SECRET_KEY = env.str("SECRET_KEY")
 DEBUG = env.bool("DEBUG", default=False)

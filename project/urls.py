@@ -1,9 +1,16 @@
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import TemplateView
+from rest_framework.routers import SimpleRouter
+
+from project.tracker.api import IssueViewSet
+
+api = SimpleRouter()
+api.register("issues", IssueViewSet, basename="issue")
 
 urlpatterns = [
     path("", TemplateView.as_view(template_name="home.html"), name="home"),
     path("admin/", admin.site.urls),
+    path("api/", include(api.urls)),
     path("", include("subactid_mcp.urls")),
 ]

@@ -8,6 +8,7 @@ import sys
 import threading
 
 from project.demo import site
+from project.demo.humans import YOU
 from project.demo.tour import take_tour
 from project.demo.traffic import fill_log
 from subactid_mcp.testing import ControlPlane
@@ -66,7 +67,10 @@ def main() -> int:
             return 0
 
         token = plane.mint(
-            scope="jira:read jira:comment jira:close", agent="agent:demo", ttl=TOKEN_HOURS * 3600
+            sub=YOU,
+            scope="jira:read jira:comment jira:close jira:write",
+            agent="agent:demo",
+            ttl=TOKEN_HOURS * 3600,
         )
         details = {"username": site.ADMIN, "password": password, "hours": TOKEN_HOURS}
         # Stop cleanly as a background job too, where the shell has SIGINT ignored.

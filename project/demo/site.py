@@ -15,6 +15,8 @@ from django.core.management import call_command
 from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 from django.core.wsgi import get_wsgi_application
 
+from project.demo.humans import COLLEAGUE, HUMANS, YOU
+
 STATE = Path(__file__).resolve().parents[2] / ".demo"
 ADMIN = "admin"
 
@@ -25,6 +27,7 @@ def configure(issuer: str, audience: str) -> None:
     values = {
         "SUBACTID_ISSUER": issuer,
         "SUBACTID_AUDIENCE": audience,
+        "SUBACTID_USER_FIELD": "username",
         "SECRET_KEY": _secret("secret-key", size=50),
         "ALLOWED_HOSTS": "127.0.0.1,localhost",
         "DATABASE_URL": f"sqlite:///{STATE.name}/db.sqlite3",
@@ -55,12 +58,15 @@ def fill_database() -> str:
 
     call_command("migrate", verbosity=0, skip_checks=False)
     call_command("loaddata", "sample_issues", verbosity=0)
+    _add_humans()
 
     print("The policy:")
     _change_policy("allow search --scope jira:read")
+    _change_policy("allow issues_retrieve --scope jira:read")
     _change_policy("allow comment --scope jira:comment --high-risk")
-    if ToolPolicy.objects.filter(kind="tool", name="close", enabled=True).exists():
-        _change_policy("deny close")
+    others = ToolPolicy.objects.exclude(name__in=["search", "issues_retrieve", "comment"])
+    for policy in others.filter(kind="tool", enabled=True):
+        _change_policy(f"deny {policy.name}")
 
     password = _secret("admin-password", size=12)
     rights = {"is_active": True, "is_staff": True, "is_superuser": True}
@@ -69,6 +75,24 @@ def fill_database() -> str:
         admin.set_password(password)
         admin.save()
     return password
+
+
+def _add_humans() -> None:
+    """The guard never creates a user, so each human needs one before their agent calls."""
+    from django.contrib.auth.hashers import make_password
+    from django.contrib.auth.models import User
+
+    from project.tracker.models import Issue
+
+    for sub in HUMANS:
+        account = {"is_active": True, "password": make_password(None)}
+        User.objects.update_or_create(username=sub, defaults=account)
+    for key, title, sub in [
+        ("PROJ-4", "Draft the release notes", YOU),
+        ("PROJ-5", "Rotate the signing keys", COLLEAGUE),
+    ]:
+        owner = User.objects.get(username=sub)
+        Issue.objects.update_or_create(key=key, defaults={"title": title, "owner": owner})
 
 
 def _change_policy(arguments: str) -> None:

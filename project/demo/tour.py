@@ -8,6 +8,7 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from project.demo.humans import YOU
 from subactid_mcp.testing import ControlPlane
 
 
@@ -24,15 +25,21 @@ async def connect(url: str, token: str, mode: str = "auto") -> AsyncIterator[Cli
 
 async def take_tour(url: str, plane: ControlPlane) -> bool:
     """Print each step, and return whether all of them ended as they should."""
-    token = plane.mint(scope="jira:read jira:comment", agent="agent:jira-triage")
+    token = plane.mint(sub=YOU, scope="jira:read jira:comment", agent="agent:jira-triage")
     async with connect(url, token) as client:
         tour = _Tour(client)
         tour.announce("An agent with jira:read and jira:comment lists the tools it may call.")
         names = sorted(tool.name for tool in (await client.list_tools()).tools)
-        tour.judge(", ".join(names), expected="comment, search")
+        tour.judge(", ".join(names), expected="comment, issues_retrieve, search")
 
         tour.announce("search needs jira:read.")
         await tour.call("search", "allowed", query="login")
+
+        tour.announce("issues_retrieve is the REST API's viewset, run as the agent's human.")
+        await tour.call("issues_retrieve", "allowed", key="PROJ-4")
+
+        tour.announce("PROJ-5 is somebody else's, so the viewset does not find it.")
+        await tour.call("issues_retrieve", "failed", key="PROJ-5")
 
         tour.announce("comment is high-risk, so the control plane is asked about the task first.")
         await tour.call("comment", "allowed", issue="PROJ-1", body="Reproduced on staging.")

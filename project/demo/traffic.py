@@ -3,7 +3,6 @@
 import http.client
 import json
 import random
-import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,11 +12,11 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.test import override_settings
 
+from project.demo.humans import HUMANS
 from subactid_mcp.testing import ControlPlane
 from subactid_mcp.testing.client import Result
 
 _TASKS = 24
-_HUMANS = 7
 _READ, _WRITE = "jira:read", "jira:read jira:comment"
 _QUERIES = ("login", "export", "password", "mobile", "slow", "timeout")
 _COMMENTS = ("Still happens on the latest build.", "The logs show a timeout.", "Needs an owner.")
@@ -50,7 +49,6 @@ def fill_log(url: str, plane: ControlPlane) -> bool:
 
 def _calls(plane: ControlPlane) -> Iterator[_Call]:
     dice = random.Random(0)  # noqa: S311
-    humans = [str(uuid.UUID(int=dice.getrandbits(128), version=4)) for _ in range(_HUMANS)]
     agents = {
         "agent:jira-triage": _WRITE,
         "agent:support-desk": _WRITE,
@@ -58,7 +56,7 @@ def _calls(plane: ControlPlane) -> Iterator[_Call]:
         "agent:backlog-cleanup": f"{_WRITE} jira:close",
     }
     for number in range(_TASKS):
-        (human,) = dice.choices(humans, weights=range(_HUMANS, 0, -1))
+        (human,) = dice.choices(HUMANS, weights=range(len(HUMANS), 0, -1))
         (agent,) = dice.choices(list(agents), weights=(4, 3, 2, 2))
         who: dict[str, Any] = {"sub": human, "agent": agent, "scope": agents[agent]}
         token = plane.mint(**who)

@@ -22,7 +22,7 @@ class CommentInline(_CommentInline):
 
 @admin.register(Issue)
 class IssueAdmin(_IssueAdmin):
-    list_display = ["key", "title", "is_open"]
+    list_display = ["key", "title", "owner", "is_open"]
     list_filter = ["is_open"]
     search_fields = ["key", "title"]
     inlines = [CommentInline]

@@ -2,10 +2,20 @@
 
 from typing import Annotated
 
+from django.conf import settings
 from pydantic import BaseModel, Field
 
+from project.tracker.api import IssueViewSet
 from project.tracker.models import Issue
-from subactid_mcp import Caller, ToolError, tool
+from subactid_mcp import Caller, ToolError, expose, tool
+
+# A view runs as a Django user, so these tools exist only where humans are mapped to users.
+if "USER_RESOLVER" in settings.SUBACTID_MCP:
+    expose(
+        IssueViewSet,
+        name="issues",
+        actions=["list", "retrieve", "create", "update", "destroy", "reopen"],
+    )
 
 # PostgreSQL cannot hold NUL in text.
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
@@ -21,10 +31,11 @@ class Match(BaseModel):
 @tool(scope="jira:read", read_only=True)
 def search(
     query: Annotated[Text, Field(max_length=200)],
+    caller: Caller,
     limit: Annotated[int, Field(ge=1, le=100)] = 20,
 ) -> list[Match]:
     """Find issues whose title contains the query."""
-    issues = Issue.objects.filter(title__icontains=query)[:limit]
+    issues = Issue.visible_to(caller.user).filter(title__icontains=query)[:limit]
     return [Match.model_validate(issue, from_attributes=True) for issue in issues]
 
 
@@ -36,21 +47,22 @@ def comment(
 ) -> str:
     """Comment on an issue, in the name of the person whom you act for."""
     agent = caller.act.sub if caller.act else ""
-    _find(issue).comments.create(body=body, author=caller.sub, agent=agent)
+    _find(issue, caller).comments.create(body=body, author=caller.sub, agent=agent)
     return f"Commented on {issue}."
 
 
 @tool(scope="jira:close", idempotent=True)
-def close(issue: IssueKey) -> str:
+def close(issue: IssueKey, caller: Caller) -> str:
     """Close an issue."""
-    found = _find(issue)
+    found = _find(issue, caller)
     found.is_open = False
     found.save(update_fields=["is_open"])
     return f"Closed {issue}."
 
 
-def _find(key: str) -> Issue:
+def _find(key: str, caller: Caller) -> Issue:
+    """The guard decides who may call a tool. Which rows they reach is the tool's own job."""
     try:
-        return Issue.objects.get(key=key)
+        return Issue.visible_to(caller.user).get(key=key)
     except Issue.DoesNotExist:
         raise ToolError(f"There is no issue {key}. Use search to find its key.") from None

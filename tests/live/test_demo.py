@@ -39,7 +39,7 @@ def test_what_the_demo_prints_works_and_it_runs_twice(checkout):
         browser = sign_in(url, "admin", demo.wait_for(r"Password +(\S+)")[1])
         links = re.findall(r'<a href="([^"]+)"', browser.get(url).text)
         pages = [browser.get(url + link) for link in [*links, "/admin/tracker/issue/1/change/"]]
-        assert [page.status_code for page in pages] == [200] * 5
+        assert [page.status_code for page in pages] == [200] * 6
         assert "Reproduced on staging." in pages[-1].text
         assert browser.get(f"{url}/static/admin/css/base.css").status_code == 200
 
@@ -56,7 +56,9 @@ def test_what_the_demo_prints_works_and_it_runs_twice(checkout):
         assert demo.popen.wait(PATIENCE) == 0
         assert "Traceback" not in demo.stderr
 
-    # The second run finds `close` allowed, and a real configuration that it must not touch.
+    # The second run finds `close` allowed, a migration to apply, and a real configuration that it
+    # must not touch.
+    site.manage("migrate", "tracker", "0001")
     own = f"DATABASE_URL=sqlite:///{checkout.parent}/from-file.db\nALLOWED_HOSTS=jira.internal\n"
     (checkout / ".env").write_text(own)
     env = environment(DATABASE_URL=f"sqlite:///{checkout.parent}/from-shell.db")
@@ -73,7 +75,7 @@ def test_the_demo_fills_the_log_and_prints_only_the_tours_lines(checkout):
         lines = demo.stderr.count('"tool.call"')
     rows = Site(directory=checkout).audit_rows()
     calls = [row for row in rows if row["decision"]]
-    assert lines == 4
+    assert lines == 6
     assert made > 150
     assert len(calls) == made + lines
     assert 0.75 < sum(row["decision"] == "allow" for row in calls) / len(calls) < 0.95
