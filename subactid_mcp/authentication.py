@@ -57,7 +57,7 @@ class TaskTokenAuthentication(BaseAuthentication):
 
     def open_session(self, request: HttpRequest) -> Session:
         """Verify the request's token, or record and raise a `Refusal`."""
-        return Session(_bearer_token(request), route_of(request))
+        return Session(_bearer_token(request), route_of(request), request=request)
 
     @staticmethod
     def claims(request: HttpRequest) -> bool:

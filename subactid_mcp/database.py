@@ -6,6 +6,7 @@ policy. The statements on the path of a call are compiled once, from the models.
 
 import functools
 from collections.abc import Callable, Mapping
+from time import time
 from typing import Any, TypeVar
 
 from django.db import connections, models
@@ -19,6 +20,28 @@ M = TypeVar("M", bound=models.Model)
 
 def own_connection() -> BaseDatabaseWrapper:
     return connections[get_config().database]
+
+
+def release_connection() -> None:
+    """For work that is done after Django has tidied a request's connections."""
+    if not (connection := own_connection()).in_atomic_block:
+        connection.close_if_unusable_or_obsolete()
+
+
+def lock(key: str, model: type[models.Model]) -> float:
+    """Wait until no other transaction holds this hexadecimal key, and return the time.
+
+    On PostgreSQL the time is the database's, so that machines need not agree on it.
+    """
+    connection = own_connection()
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            sql = "SELECT extract(epoch FROM clock_timestamp()) FROM pg_advisory_xact_lock(%s)"
+            cursor.execute(sql, [int(key[:15], 16)])
+            return float(cursor.fetchone()[0])
+        # SQLite has one lock, which any write takes.
+        cursor.execute(f"DELETE FROM {connection.ops.quote_name(model._meta.db_table)} WHERE 0")  # noqa: S608
+    return time()
 
 
 class OwnManager(models.Manager[M]):
@@ -68,24 +91,26 @@ def _execute(connection: BaseDatabaseWrapper, sql: str, params: list[Any]) -> tu
 
 
 class Select:
-    """A `values_list` query whose SQL is built once for each database.
+    """A `values_list` query whose SQL is built once for each database and set of names.
 
-    `build` gets a placeholder string for each name; `fetch` gets the real values.
+    `build` gets a placeholder string for each value that `fetch` is given.
     """
 
-    def __init__(self, build: Callable[..., models.QuerySet[Any, Any]], *names: str) -> None:
+    def __init__(self, build: Callable[..., models.QuerySet[Any, Any]]) -> None:
         self._build = build
-        self._slots = {f"<{name}>": name for name in names}
         self._compile = functools.cache(self._compile_for)
 
-    def _compile_for(self, alias: str) -> tuple[str, list[tuple[str | None, Any]]]:
-        queryset = self._build(**{name: slot for slot, name in self._slots.items()})
+    def _compile_for(self, alias: str, *names: str) -> tuple[str, list[tuple[str | None, Any]]]:
+        slots = {f"<{name}>": name for name in names}
+        queryset = self._build(**{name: slot for slot, name in slots.items()})
         sql, params = queryset.query.get_compiler(alias).as_sql()
-        return sql, [(self._slots.get(str(param)), param) for param in params]
+        return sql, [(slots.get(str(param)), param) for param in params]
 
     def fetch(self, **values: Any) -> list[tuple[Any, ...]]:
         connection = own_connection()
-        sql, params = self._compile(connection.alias)
+        sql, params = self._compile(connection.alias, *values)
+        if "now" in values:
+            values["now"] = connection.ops.adapt_datetimefield_value(values["now"])
         params = [values[name] if name else fixed for name, fixed in params]
         rows: list[tuple[Any, ...]] = _execute(connection, sql, params)[0]
         return rows

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from django.http import HttpRequest
+
 from subactid_mcp import telemetry
 from subactid_mcp.audit import writer
 from subactid_mcp.audit.events import (
@@ -18,9 +20,10 @@ from subactid_mcp.audit.events import (
 from subactid_mcp.audit.tally import record_refused_request
 from subactid_mcp.permit import Permit
 from subactid_mcp.policy.decision import Rule, decide
-from subactid_mcp.policy.store import read_rules
+from subactid_mcp.policy.store import is_blocked, read_standing
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry.entries import Bound, Entry, Helpers, Missing
+from subactid_mcp.spending import Spending
 from subactid_mcp.tokens.caller import Caller
 from subactid_mcp.tokens.verifier import MAX_REMEMBERED_TOKENS, get_verifier
 from subactid_mcp.users import with_user
@@ -49,7 +52,16 @@ class Session:
     A `long_lived` one is not introspected now, since the answer would be old by its first use.
     """
 
-    def __init__(self, unverified_token: str, route: str, *, long_lived: bool = False) -> None:
+    def __init__(
+        self,
+        unverified_token: str,
+        route: str,
+        *,
+        request: HttpRequest | None = None,
+        long_lived: bool = False,
+    ) -> None:
+        #: The site's own request, if the call came through one of its views.
+        self.request = request
         self._verifier = get_verifier()
         self._token = unverified_token
         try:
@@ -73,7 +85,7 @@ class Session:
                 self._introspect()
         except Refusal as refusal:
             raise refuse_request(refusal, self._route) from None
-        rules, usable = read_rules(kind), []
+        (rules, blocked), usable = read_standing(self._who, kind), []
         try:
             caller = with_user(self.caller)
         except Refusal as refusal:
@@ -81,7 +93,7 @@ class Session:
             raise refuse_request(refusal, self._route) from None
         for entry in entries:
             with contextlib.suppress(Refusal):
-                decide(caller, rules.get(entry.name))
+                decide(caller, rules.get(entry.name), entry, blocked=blocked)
                 usable.append(entry)
         return usable
 
@@ -103,14 +115,23 @@ class Session:
             try:
                 introspected = self._begin_call()
                 if isinstance(entry, Missing):
-                    raise Refusal("unknown_tool")
-                rule = decide(self.caller, read_rules(entry.kind, entry.name).get(entry.name))
+                    raise Refusal("blocked" if is_blocked(self._who) else "unknown_tool")
+                rules, blocked = read_standing(self._who, entry.kind, entry.name)
+                rule = decide(self.caller, rules.get(entry.name), entry, blocked=blocked)
                 self._confirm(rule, introspected)
             except Refusal as refusal:
-                _record(event, labels, "deny", refusal.reason)
-                raise
+                raise _refused(event, labels, refusal) from None
             bound = _bind(entry, arguments, self.caller, helpers)
-            return Permit(_record(event, labels, "allow"), event, labels, rule.high_risk, bound)
+            # Invalid arguments run nothing, and a completion is a keystroke: neither spends.
+            if (rule.rate or rule.approval) and isinstance(bound, Bound) and not completing:
+                spending = Spending(rule, self.caller, entry, arguments)
+                outcome = spending.record(event, bound.arguments, self.request)
+                if isinstance(outcome, Refusal):
+                    raise _refused(event, labels, outcome)
+                telemetry.count_decision(labels, "allow", "")
+            else:
+                outcome = _record(event, labels, "allow")
+            return Permit(outcome, event, labels, rule.high_risk, bound)
 
     def admit_route(self, route: str, view_name: str, rule: Rule) -> Permit:
         """The same for a request to one of the site's views, whose rule is in its code."""
@@ -121,10 +142,10 @@ class Session:
                 introspected = self._begin_call()
                 if not rule.scopes:
                     raise Refusal("unknown_route")
-                self._confirm(decide(self.caller, rule), introspected)
+                decide(self.caller, rule, None, blocked=is_blocked(self._who))
+                self._confirm(rule, introspected)
             except Refusal as refusal:
-                _record(event, labels, "deny", refusal.reason)
-                raise
+                raise _refused(event, labels, refusal) from None
             return Permit(_record(event, labels, "allow"), event, labels, rule.high_risk)
 
     def _begin_call(self) -> bool:
@@ -151,6 +172,11 @@ def _record(event: Event, labels: telemetry.Labels, decision: str, reason: str =
         raise
     finally:
         telemetry.count_decision(labels, decision, reason)
+
+
+def _refused(event: Event, labels: telemetry.Labels, refusal: Refusal) -> Refusal:
+    _record(event, labels, "deny", refusal.reason)
+    return refusal
 
 
 def _bind(

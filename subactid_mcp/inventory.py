@@ -1,5 +1,7 @@
 """What the code registers and what the allowlist says, side by side."""
 
+import difflib
+import json
 from dataclasses import dataclass
 
 from django.db import models
@@ -14,6 +16,7 @@ class State(models.TextChoices):
     ALLOWED = "allowed", _("allowed")
     OFF = "off", _("switched off")
     NEW = "new", _("not allowed")
+    CHANGED = "changed", _("pinned and changed")
     GONE = "gone", _("gone from the code")
 
 
@@ -34,11 +37,40 @@ class Item:
             return State.OFF
         if self.entry is None:
             return State.GONE
+        if self.scopes and self.policy and self.policy.pinned and self.has_drifted:
+            return State.CHANGED
         return State.ALLOWED if self.scopes else State.NEW
 
     @property
     def controls(self) -> list[str]:
-        return [gettext("high-risk")] if self.policy and self.policy.high_risk else []
+        if self.policy is None:
+            return []
+        rule = self.policy.rule()
+        labels = {
+            gettext("high-risk"): rule.high_risk,
+            gettext("only %(agents)s") % {"agents": " ".join(sorted(rule.agents))}: rule.agents,
+            str(rule.rate): rule.rate,
+            gettext("approval"): rule.approval,
+            gettext("pinned"): rule.pin,
+        }
+        return [label for label, applies in labels.items() if applies]
+
+    @property
+    def has_drifted(self) -> bool:
+        if not (self.entry and self.policy and (self.policy.fingerprint or self.policy.pinned)):
+            return False
+        return self.entry.fingerprint != self.policy.fingerprint
+
+    def drift(self) -> list[str]:
+        """Return how the definition differs from the accepted one, as a unified diff."""
+        if not (self.has_drifted and self.entry and self.policy):
+            return []
+        # Escaped to ASCII, so that invisible text in a description shows.
+        accepted, present = (
+            json.dumps(each, indent=2, sort_keys=True).replace("\\n", "\n").splitlines()
+            for each in (self.policy.definition, self.entry.definition)
+        )
+        return list(difflib.unified_diff(accepted, present, lineterm=""))[2:]
 
 
 def item_named(kind: str, name: str) -> Item:

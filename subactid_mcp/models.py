@@ -1,4 +1,4 @@
 from subactid_mcp.audit.models import AuditEvent
-from subactid_mcp.policy.models import RequiredScope, Scope, ToolPolicy
+from subactid_mcp.policy.models import Approval, Block, RateUse, RequiredScope, Scope, ToolPolicy
 
-__all__ = ["AuditEvent", "RequiredScope", "Scope", "ToolPolicy"]
+__all__ = ["Approval", "AuditEvent", "Block", "RateUse", "RequiredScope", "Scope", "ToolPolicy"]

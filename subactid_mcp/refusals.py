@@ -34,6 +34,11 @@ REASONS: Mapping[str, Reason] = {
     "unknown_route": Reason(403, "This route does not accept task tokens."),
     "unknown_tool": Reason(403, "It is not on this server's allowlist."),
     "insufficient_scope": Reason(403, "The token lacks a required scope."),
+    "blocked": Reason(403, "This agent, human or task is blocked on this server."),
+    "agent_not_allowed": Reason(403, "It is not open to this agent."),
+    "definition_changed": Reason(403, "It has changed, and the change has not been accepted."),
+    "rate_limited": Reason(429, "It has been called too often."),
+    "approval_required": Reason(403, "A person must approve this call."),
     "policy_unavailable": Reason(503, "The allowlist could not be read."),
     "audit_unavailable": Reason(503, "The call could not be recorded, so it did not run."),
 }
@@ -53,6 +58,7 @@ class Refusal(Exception):
         *,
         claims: Mapping[str, Any] | None = None,
         retry_after: str | None = None,
+        link: str | None = None,
     ) -> None:
         super().__init__(reason)
         self.reason = reason
@@ -60,3 +66,4 @@ class Refusal(Exception):
         self.description = description or REASONS[reason].description
         self.claims = claims
         self.retry_after = retry_after
+        self.link = link

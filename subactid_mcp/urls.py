@@ -2,6 +2,7 @@
 
 from django.urls import URLPattern, URLResolver, include, path
 
+from subactid_mcp.http.approving import approval_page
 from subactid_mcp.http.endpoint import endpoint, metadata
 from subactid_mcp.http.locations import WELL_KNOWN
 
@@ -16,6 +17,7 @@ def _patterns(route: str) -> list[URLPattern]:
     return [
         path(route, endpoint, options, name="endpoint"),
         path(f"{route}/", endpoint, options),
+        path(f"{route}/approvals/<uuid:pk>/", approval_page, name="approval"),
         path(f"{WELL_KNOWN}{route}", metadata, options, name="metadata"),
         path(f"{WELL_KNOWN}{route}/", metadata, options),
     ]

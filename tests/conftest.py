@@ -43,8 +43,9 @@ def allowed(db):
     """A decorator that registers a tool and allows it for the scope `read`."""
 
     def register(function):
+        tool(function)
         allow(function.__name__, "read")
-        return tool(function)
+        return function
 
     return register
 

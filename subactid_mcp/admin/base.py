@@ -24,6 +24,9 @@ _TABS = (
     (_("Overview"), "auditevent_overview"),
     (_("Audit log"), "auditevent_changelist"),
     (_("Tools"), "toolpolicy_changelist"),
+    (_("Explain"), "toolpolicy_explain"),
+    (_("Approvals"), "approval_changelist"),
+    (_("Blocks"), "block_changelist"),
 )
 
 
@@ -65,6 +68,10 @@ class PagesAdmin(ModelAdmin):
         # On SQLite, a request's transaction would make every agent's call wait for the page.
         guarded = non_atomic(self.admin_site.admin_view(checked))
         return path(route, guarded, name=f"subactid_mcp_{self.opts.model_name}_{name}")
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        # Django's own would look for related rows wherever the site's routers point.
+        return list(map(str, objs)), {self.opts.verbose_name_plural: len(objs)}, set(), []
 
     def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name

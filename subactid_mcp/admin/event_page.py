@@ -56,6 +56,16 @@ def _changes(detail: dict[str, Any]) -> list[tuple[str, Any, Any]]:
     ]
 
 
+def _block_targets(event: AuditEvent) -> list[tuple[str, str]]:
+    agents = dict.fromkeys(link["sub"] for link in event.chain)
+    targets = [
+        ("task", event.task_id, gettext("Block this task")),
+        *(("agent", name, gettext("Block %(agent)s") % {"agent": name}) for name in agents),
+        ("sub", event.sub, gettext("Block this human")),
+    ]
+    return [(f"{kind}:{value}", label) for kind, value, label in targets if value]
+
+
 def event_context(pages: PagesAdmin, request: HttpRequest, event: AuditEvent) -> dict[str, Any]:
     is_result = event.parent_id is not None
     result = event if is_result else AuditEvent.objects.filter(parent_id=event.pk).first()
@@ -67,6 +77,17 @@ def event_context(pages: PagesAdmin, request: HttpRequest, event: AuditEvent) ->
         "chain": event.chain[::-1],
         "changes": _changes(event.detail),
     }
+    if (
+        not event.detail.get("by")
+        and may(request, "add", "block")
+        and may(request, "view", "block")
+    ):
+        context["block_targets"] = _block_targets(event)
+    if event.event in KIND_OF_EVENT and may(request, "view", "toolpolicy"):
+        agents = " ".join(link["sub"] for link in event.chain[::-1])
+        call = {"name": event.tool, "kind": KIND_OF_EVENT[event.event], "task": event.task_id}
+        who = {"sub": event.sub, "agents": agents, "scopes": event.scopes}
+        context["explain_url"] = pages.url("toolpolicy_explain", **call, **who)
     kind = event.detail.get("kind") or KIND_OF_EVENT.get(event.event)
     if kind and event.tool:
         item = item_named(kind, event.tool)

@@ -40,6 +40,13 @@ EXPLANATIONS = {
     "unknown_route": _("The token was sent to an API route that is not open to agents."),
     "unknown_tool": _("The agent asked for something that was not on the allowlist."),
     "insufficient_scope": _("The agent's token lacked a scope that the policy requires."),
+    "blocked": _("A block named the human, the task or an agent of the chain."),
+    "agent_not_allowed": _("The policy names the agents that may call, and this was not one."),
+    "definition_changed": _(
+        "The tool is pinned, and its description or schema had changed since it was accepted."
+    ),
+    "rate_limited": _("This agent had used up the tool's rate limit for this person."),
+    "approval_required": _("The call needs a person's approval, and had none."),
     "policy_unavailable": _("The allowlist could not be read from the database."),
     "audit_unavailable": _("The call could not be recorded, so it did not run."),
     "invalid_arguments": _("The arguments did not fit, so nothing ran. The agent was told why."),

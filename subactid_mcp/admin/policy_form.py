@@ -5,7 +5,9 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext_lazy as _
 
 from subactid_mcp.models import Scope, ToolPolicy
-from subactid_mcp.policy.models import validate_scope_name
+from subactid_mcp.policy.validators import validate_scope_name
+
+CONTROLS = ["agents", "rate", "needs_approval", "pinned"]
 
 
 class ToolPolicyForm(forms.ModelForm):  # type: ignore[type-arg]
@@ -26,7 +28,8 @@ class ToolPolicyForm(forms.ModelForm):  # type: ignore[type-arg]
 
     class Meta:
         model = ToolPolicy
-        fields = ["kind", "name", "scopes", "high_risk", "enabled"]
+        fields = ["kind", "name", "scopes", "high_risk", "enabled", *CONTROLS]
+        widgets = {"agents": forms.Textarea({"rows": 2})}
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)

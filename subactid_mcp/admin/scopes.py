@@ -34,8 +34,7 @@ class ScopeAdmin(PagesAdmin):
             obj.save()
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        # Django's own would look for the policies wherever the site's routers point.
         users = ToolPolicy.objects.filter(scopes__in=[scope.pk for scope in objs]).distinct()
         why = gettext("%(policy)s requires it, and would be open to more tokens without it.")
         protected = [why % {"policy": policy} for policy in users]
-        return list(map(str, objs)), {self.opts.verbose_name_plural: len(objs)}, set(), protected
+        return *super().get_deleted_objects(objs, request)[:3], protected

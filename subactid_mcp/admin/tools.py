@@ -7,13 +7,15 @@ from typing import Any
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import get_object_or_404
 from django.urls import URLPattern
 from django.utils import timezone
 from django.utils.translation import gettext, ngettext
 
 from subactid_mcp.admin.base import PagesAdmin, author, may
 from subactid_mcp.admin.definitions import describe
-from subactid_mcp.admin.policy_form import ToolPolicyForm
+from subactid_mcp.admin.explaining import ExplainForm
+from subactid_mcp.admin.policy_form import CONTROLS, ToolPolicyForm
 from subactid_mcp.audit.events import CALL_EVENTS
 from subactid_mcp.audit.summary import MAX_EVENTS, summarise
 from subactid_mcp.inventory import Item, State, inventory, item_named
@@ -33,7 +35,38 @@ class ToolPolicyAdmin(PagesAdmin):
     change_form_template = "admin/subactid_mcp/tool.html"
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.page("", self.list_view, "changelist"), *super().get_urls()]
+        return [
+            self.page("", self.list_view, "changelist"),
+            self.page("explain/", self.explain_view, "explain"),
+            self.page("<int:pk>/accept/", self.accept_view, "accept"),
+            *super().get_urls(),
+        ]
+
+    def explain_view(self, request: HttpRequest) -> HttpResponse:
+        form = ExplainForm(request.GET or None)
+        return self.render(
+            request,
+            "explain.html",
+            title=gettext("Would this call be allowed?"),
+            form=form,
+            explanation=form.is_valid() and form.explanation(),
+            names=[
+                entry.name for kind in ToolPolicy.Kind.values for entry in registry.entries(kind)
+            ],
+        )
+
+    def accept_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        if request.method != "POST" or not self.has_change_permission(request):
+            raise PermissionDenied
+        policy = get_object_or_404(ToolPolicy.objects, pk=pk)
+        entry = registry.get(policy.kind, policy.name)
+        # A deploy since the page was shown must not be accepted unseen.
+        if entry and entry.fingerprint == request.POST.get("fingerprint"):
+            changes.accept(policy, by=author(request))
+            messages.success(request, gettext("The change is accepted."))
+        else:
+            messages.error(request, gettext("It has changed again. Look at it once more."))
+        return HttpResponseRedirect(self.url("toolpolicy_change", pk))
 
     def list_view(self, request: HttpRequest) -> HttpResponse:
         if request.method == "POST":
@@ -119,7 +152,7 @@ class ToolPolicyAdmin(PagesAdmin):
     def get_fields(self, request: HttpRequest, obj: ToolPolicy | None = None) -> Any:
         writes = obj is None or self.has_change_permission(request, obj)
         new_scope = ["new_scope"] if writes and may(request, "add", "scope") else []
-        return ["name", "kind", "scopes", *new_scope, "high_risk", "enabled"]
+        return ["name", "kind", "scopes", *new_scope, "high_risk", *CONTROLS, "enabled"]
 
     def get_readonly_fields(self, request: HttpRequest, obj: ToolPolicy | None = None) -> Any:
         # Renaming would hand one tool's scopes to another without a look at it.
@@ -160,8 +193,7 @@ class ToolPolicyAdmin(PagesAdmin):
 
     def save_model(self, request: HttpRequest, obj: ToolPolicy, form: Any, change: bool) -> None:
         with changes.recorded([(obj.kind, obj.name)], by=author(request)):
-            obj.save()
-            changes.require_scopes(obj, form.scope_names())
+            changes.save(obj, form.scope_names())
         if obj.enabled and registry.get(obj.kind, obj.name) is None:
             text = gettext("The code registers nothing named %(name)s. Check the spelling.")
             messages.warning(request, text % {"name": obj.name})
@@ -172,6 +204,3 @@ class ToolPolicyAdmin(PagesAdmin):
     def delete_model(self, request: HttpRequest, obj: ToolPolicy) -> None:
         with changes.recorded([(obj.kind, obj.name)], by=author(request)):
             obj.delete()
-
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        return list(map(str, objs)), {self.opts.verbose_name_plural: len(objs)}, set(), []

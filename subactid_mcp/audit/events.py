@@ -19,7 +19,14 @@ _MAX_SCOPES = 8192
 CALL_EVENTS = {"tool": "tool.call", "resource": "resource.read", "prompt": "prompt.get"}
 KIND_OF_EVENT = {event: kind for kind, event in CALL_EVENTS.items()}
 COMPLETION_EVENT = "completion.complete"
-EVENTS = (*KIND_OF_EVENT, COMPLETION_EVENT, "tool.result", "request", "policy.change")
+EVENTS = (
+    *KIND_OF_EVENT,
+    COMPLETION_EVENT,
+    "tool.result",
+    "request",
+    "policy.change",
+    "approval.settle",
+)
 
 _LINE_KEYS = (
     *("event", "at", "tool", "route", "decision", "reason"),

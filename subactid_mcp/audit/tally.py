@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from subactid_mcp.audit import writer
 from subactid_mcp.audit.events import Event
-from subactid_mcp.database import own_connection
+from subactid_mcp.database import release_connection
 
 logger = logging.getLogger("subactid_mcp")
 
@@ -108,9 +108,7 @@ def record_refused_request(event: Event) -> None:
 def _write_counts(**kwargs: object) -> None:
     if _tally.next_sweep <= monotonic() and (rows := _tally.sweep()):
         _write(rows)
-        # Django has already tidied this request's connections.
-        if not (connection := own_connection()).in_atomic_block:
-            connection.close_if_unusable_or_obsolete()
+        release_connection()
 
 
 @receiver(setting_changed)

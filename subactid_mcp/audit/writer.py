@@ -3,8 +3,10 @@
 import contextlib
 import logging
 import sys
+from collections.abc import Callable, Iterator
 
 from django.db import transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
 from subactid_mcp import jsontext
@@ -23,19 +25,25 @@ class InsideTransaction(TransactionManagementError):
     """A transaction of the site's is open, and could roll the row back."""
 
 
-def commit_row(event: Event) -> int:
-    """Insert and commit the event's row, and return its id."""
-    connection = own_connection()
-    if connection.get_autocommit():
-        return _INSERT.execute(connection, event)
+@contextlib.contextmanager
+def _own_transaction(connection: BaseDatabaseWrapper) -> Iterator[None]:
+    if not connection.get_autocommit() and not connection.in_atomic_block:
+        raise InsideTransaction("autocommit is off")
     with contextlib.ExitStack() as stack:
-        if not connection.in_atomic_block:
-            raise InsideTransaction("autocommit is off")
         try:
             # `durable` refuses every enclosing transaction except a TestCase's.
             stack.enter_context(transaction.atomic(using=connection.alias, durable=True))
         except RuntimeError:
             raise InsideTransaction("the request runs inside transaction.atomic()") from None
+        yield
+
+
+def commit_row(event: Event) -> int:
+    """Insert and commit the event's row, and return its id."""
+    connection = own_connection()
+    if connection.get_autocommit():
+        return _INSERT.execute(connection, event)
+    with _own_transaction(connection):
         return _INSERT.execute(connection, event)
 
 
@@ -53,14 +61,35 @@ def write_line(event: Event) -> None:
         sys.stderr.flush()
 
 
+def _unrecorded(event: Event, error: Exception) -> Refusal:
+    logger.error("The audit row could not be written: %s", error)
+    write_line({**event, "decision": "deny", "reason": "audit_unavailable"})
+    return Refusal("audit_unavailable")
+
+
 def record_decision(event: Event) -> int:
     """Commit a decision's row, then write its line. With no row, the decision is a refusal."""
     try:
         event_id = commit_row(event)
     except Exception as error:
-        logger.error("The audit row could not be written: %s", error)
-        write_line({**event, "decision": "deny", "reason": "audit_unavailable"})
-        raise Refusal("audit_unavailable") from error
+        raise _unrecorded(event, error) from error
+    write_line(event)
+    return event_id
+
+
+def record_spending(event: Event, spend: Callable[[], Event]) -> int | Refusal:
+    """The same, in one transaction with `spend`, which returns the event to record.
+
+    If `spend` raises a `Refusal`, no row is written and that refusal is returned.
+    """
+    try:
+        with _own_transaction(connection := own_connection()):
+            event = spend()
+            event_id = _INSERT.execute(connection, event)
+    except Refusal as refusal:
+        return refusal
+    except Exception as error:
+        raise _unrecorded(event, error) from error
     write_line(event)
     return event_id
 

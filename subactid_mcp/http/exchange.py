@@ -25,7 +25,7 @@ def exchange(request: HttpRequest, body: bytes, session: Session) -> HttpRespons
         return json_response(*error.reply())
     headers = McpHeaders(request)
     version = headers.get("mcp-protocol-version", DEFAULT_NEGOTIATED_VERSION)
-    answer = functools.partial(dispatch.answer, message, session, version, headers, carrier=request)
+    answer = functools.partial(dispatch.answer, message, session, version, headers)
     if not (calls.may_report(message) and _EVENT_STREAM in request.META.get("HTTP_ACCEPT", "")):
         return json_response(*answer())
     # Before 2026-07-28, a lost connection does not mean that the client has cancelled.

@@ -1,7 +1,11 @@
 """Where the endpoint and its RFC 9728 metadata are, as a client sees them."""
 
+import contextlib
+
+from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
 
 from subactid_mcp.conf import get_config, origin_of
 
@@ -21,3 +25,19 @@ def metadata_url(request: HttpRequest, mount: str) -> str | None:
     if resource.endswith(f"/{mount}"):
         return resource.removesuffix(mount) + WELL_KNOWN + mount
     return f"{origin_of(resource)}/{WELL_KNOWN}{mount}"
+
+
+def site_origin() -> str:
+    """The site's own address, for a call that did not come through one of its views."""
+    hosts = (host.lstrip(".") for host in settings.ALLOWED_HOSTS if host != "*")
+    return origin_of(get_config().resource_url or f"https://{next(hosts, 'localhost')}")
+
+
+def approval_url(request: HttpRequest | None, approval_id: object) -> str | None:
+    for name in ("subactid_mcp:approval", "admin:subactid_mcp_approval_change"):
+        with contextlib.suppress(NoReverseMatch, DisallowedHost):
+            path = reverse(name, kwargs={"pk": approval_id})
+            if request and not get_config().resource_url:
+                return request.build_absolute_uri(path)
+            return site_origin() + path
+    return None

@@ -1,8 +1,11 @@
+import uuid
+
+import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import subactid_mcp.policy.models
+import subactid_mcp.policy.validators
 
 
 class Migration(migrations.Migration):
@@ -11,6 +14,42 @@ class Migration(migrations.Migration):
     dependencies = []
 
     operations = [
+        migrations.CreateModel(
+            name="Approval",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("binding", models.CharField(db_index=True, max_length=64)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("pending", "waiting"),
+                            ("approved", "approved"),
+                            ("declined", "declined"),
+                            ("spent", "used"),
+                            ("expired", "expired"),
+                        ],
+                        default="pending",
+                        max_length=8,
+                    ),
+                ),
+                ("kind", models.CharField(max_length=16)),
+                ("tool", models.CharField(max_length=500)),
+                ("sub", models.CharField(max_length=500)),
+                ("act", models.CharField(blank=True, max_length=500)),
+                ("chain", models.JSONField(default=list)),
+                ("task_id", models.CharField(blank=True, max_length=500)),
+                ("user_pk", models.CharField(blank=True, max_length=500)),
+                ("arguments", models.TextField(blank=True)),
+                ("expires_at", models.DateTimeField(db_index=True)),
+            ],
+            options={
+                "verbose_name": "approval",
+                "verbose_name_plural": "approvals",
+                "default_permissions": ("view", "change"),
+                "base_manager_name": "objects",
+            },
+        ),
         migrations.CreateModel(
             name="Scope",
             fields=[
@@ -26,7 +65,7 @@ class Migration(migrations.Migration):
                         help_text="As it appears in a token, such as jira:read.",
                         max_length=200,
                         unique=True,
-                        validators=[subactid_mcp.policy.models.validate_scope_name],
+                        validators=[subactid_mcp.policy.validators.validate_scope_name],
                         verbose_name="name",
                     ),
                 ),
@@ -120,6 +159,80 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Block",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("agent", "Agent"), ("sub", "Human"), ("task", "Task")],
+                        max_length=8,
+                        verbose_name="kind",
+                    ),
+                ),
+                (
+                    "value",
+                    models.CharField(
+                        help_text="As the audit log shows it, in full.",
+                        max_length=500,
+                        verbose_name="id",
+                    ),
+                ),
+                (
+                    "note",
+                    models.TextField(
+                        blank=True,
+                        validators=[django.core.validators.ProhibitNullCharactersValidator()],
+                        verbose_name="note",
+                    ),
+                ),
+                (
+                    "until",
+                    models.DateTimeField(
+                        blank=True,
+                        help_text="With none, it holds until it is deleted.",
+                        null=True,
+                        verbose_name="until",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "block",
+                "verbose_name_plural": "blocks",
+                "ordering": ["kind", "value"],
+                "base_manager_name": "objects",
+                "constraints": [
+                    models.UniqueConstraint(fields=("value", "kind"), name="subactid_mcp_one_block")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="RateUse",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=64)),
+                ("number", models.BigIntegerField()),
+                ("at", models.FloatField(db_index=True)),
+            ],
+            options={
+                "default_permissions": (),
+                "base_manager_name": "objects",
+                "constraints": [
+                    models.UniqueConstraint(fields=("key", "number"), name="subactid_mcp_one_use")
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="RequiredScope",
             fields=[
                 (
@@ -160,7 +273,14 @@ class Migration(migrations.Migration):
                         verbose_name="kind",
                     ),
                 ),
-                ("name", models.CharField(max_length=500, verbose_name="name")),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=500,
+                        validators=[subactid_mcp.policy.validators.validate_policy_name],
+                        verbose_name="name",
+                    ),
+                ),
                 (
                     "high_risk",
                     models.BooleanField(
@@ -170,6 +290,43 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("enabled", models.BooleanField(default=True, verbose_name="enabled")),
+                (
+                    "agents",
+                    models.TextField(
+                        blank=True,
+                        help_text="One on each line. With none, any agent that has the scopes may call.",
+                        validators=[subactid_mcp.policy.validators.validate_agents],
+                        verbose_name="only these agents",
+                    ),
+                ),
+                (
+                    "rate",
+                    models.CharField(
+                        blank=True,
+                        help_text="Such as 50/minute, for each human and agent together.",
+                        max_length=32,
+                        validators=[subactid_mcp.policy.validators.validate_rate],
+                        verbose_name="rate limit",
+                    ),
+                ),
+                (
+                    "needs_approval",
+                    models.BooleanField(
+                        default=False,
+                        help_text="A person must approve each call.",
+                        verbose_name="needs approval",
+                    ),
+                ),
+                (
+                    "pinned",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Refuse calls when its description or schema changes, until that is accepted.",
+                        verbose_name="pinned",
+                    ),
+                ),
+                ("definition", models.JSONField(blank=True, default=dict, editable=False)),
+                ("fingerprint", models.CharField(blank=True, editable=False, max_length=64)),
                 (
                     "scopes",
                     models.ManyToManyField(

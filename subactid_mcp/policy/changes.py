@@ -1,77 +1,167 @@
-"""Changes to the allowlist. Each commits together with its `policy.change` event."""
+"""Changes to policy. Each commits together with its `policy.change` event."""
 
-from collections.abc import Collection, Iterable, Iterator
+import dataclasses
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from subactid_mcp.audit import writer
-from subactid_mcp.audit.events import operator_event
+from subactid_mcp.audit.events import clean, format_time, operator_event
 from subactid_mcp.conf import get_config
-from subactid_mcp.policy.models import Scope, ToolPolicy
+from subactid_mcp.policy.decision import Rule
+from subactid_mcp.policy.files import Key, as_table
+from subactid_mcp.policy.models import Block, Scope, ToolPolicy
+from subactid_mcp.registry import registry
+
+_State = dict[str, Any] | None
 
 
-def _state(kind: str, name: str) -> dict[str, Any] | None:
+@contextmanager
+def _recording(
+    keys: Iterable[Key], read: Callable[[str, str], _State], by: str, *, of_tools: bool
+) -> Iterator[None]:
+    with transaction.atomic(using=get_config().database):
+        states = {key: read(*key) for key in sorted(keys)}
+        yield
+        for (kind, name), before in states.items():
+            if (after := read(kind, name)) != before:
+                detail = {"kind": kind if of_tools else "block", "before": before, "after": after}
+                event = operator_event("policy.change", by, detail, tool=name if of_tools else "")
+                writer.record_with_change(event)
+
+
+def _policy_state(kind: str, name: str) -> _State:
     # Locked, so that two changes at once each record the true "before".
     policy = ToolPolicy.objects.select_for_update().filter(kind=kind, name=name).first()
     if policy is None:
         return None
-    return {
-        "enabled": policy.enabled,
-        "scopes": sorted(policy.scopes.values_list("name", flat=True)),
-        "high_risk": policy.high_risk,
-    }
+    state = {**as_table(policy.rule()), "enabled": policy.enabled, "high_risk": policy.high_risk}
+    return {**state, "definition": policy.fingerprint} if policy.fingerprint else state
 
 
-@contextmanager
-def recorded(policies: Iterable[tuple[str, str]], *, by: str) -> Iterator[None]:
-    """Record whatever the block does to the policies with these kinds and names."""
-    with transaction.atomic(using=get_config().database):
-        states = {key: _state(*key) for key in sorted(policies)}
-        yield
-        for (kind, name), before in states.items():
-            if (after := _state(kind, name)) != before:
-                detail = {"kind": kind, "before": before, "after": after}
-                writer.record_with_change(operator_event("policy.change", by, detail, tool=name))
+def _block_state(kind: str, value: str) -> _State:
+    block = Block.objects.select_for_update().filter(kind=kind, value=value).first()
+    if block is None:
+        return None
+    return {kind: value, "until": block.until and format_time(block.until), "note": block.note}
 
 
-def require_scopes(policy: ToolPolicy, names: Iterable[str]) -> None:
-    """Replace a policy's scopes, creating those that are new."""
-    scopes = [Scope(name=name.strip()) for name in names]
-    for scope in scopes:
+def recorded(policies: Iterable[Key], *, by: str) -> Any:
+    """Record whatever the `with` block does to the policies of these kinds and names."""
+    return _recording(policies, _policy_state, by, of_tools=True)
+
+
+def recorded_blocks(blocks: Iterable[Key], *, by: str) -> Any:
+    return _recording(blocks, _block_state, by, of_tools=False)
+
+
+def take_definition(policy: ToolPolicy) -> None:
+    """Make the code's present definition the one that later drift is measured from."""
+    if entry := registry.get(policy.kind, policy.name):
+        policy.definition, policy.fingerprint = entry.definition, entry.fingerprint
+
+
+def save(policy: ToolPolicy, scopes: Iterable[str]) -> None:
+    """Save a policy with exactly these scopes, creating those that are new."""
+    if not policy.fingerprint:
+        take_definition(policy)
+    policy.clean_fields()
+    policy.save()
+    wanted = [Scope(name=name.strip()) for name in scopes]
+    for scope in wanted:
         scope.clean_fields()
-    policy.set_scopes(Scope.objects.get_or_create(name=scope.name)[0] for scope in scopes)
+    if policy.enabled and not wanted:
+        raise ValidationError("A policy needs at least one scope.", code="no_scope")
+    policy.set_scopes(Scope.objects.get_or_create(name=scope.name)[0] for scope in wanted)
+
+
+def _find(kind: str, name: str) -> ToolPolicy:
+    return ToolPolicy.objects.filter(kind=kind, name=name).first() or ToolPolicy(
+        kind=kind, name=name
+    )
+
+
+def _store(policy: ToolPolicy, rule: Rule) -> None:
+    policy.enabled, policy.high_risk, policy.pinned = rule.enabled, rule.high_risk, rule.pin
+    policy.agents, policy.rate = "\n".join(sorted(rule.agents)), str(rule.rate or "")
+    policy.needs_approval = rule.approval
+    if rule.definition and rule.definition != policy.fingerprint:
+        take_definition(policy)
+        if policy.fingerprint != rule.definition:
+            policy.definition, policy.fingerprint = {}, rule.definition
+    save(policy, rule.scopes)
 
 
 def allow(
-    name: str,
-    scopes: Iterable[str],
-    *,
-    kind: str = "tool",
-    high_risk: bool | None = None,
-    by: str,
+    name: str, scopes: Iterable[str] = (), *, kind: str = "tool", by: str, **controls: Any
 ) -> ToolPolicy:
-    """Switch a policy on, creating it if need be. What is left out keeps its value."""
+    """Switch a policy on, creating it if need be. Fields of `Rule` left out keep their value."""
     ToolPolicy(kind=kind, name=name).clean_fields()
     with recorded([(kind, name)], by=by):
-        policy, _ = ToolPolicy.objects.get_or_create(kind=kind, name=name)
-        policy.enabled = True
-        if high_risk is not None:
-            policy.high_risk = high_risk
-        policy.save()
-        if required := list(scopes):
-            require_scopes(policy, required)
-        elif not policy.scopes.exists():
-            raise ValidationError("A policy needs at least one scope.", code="no_scope")
+        policy = _find(kind, name)
+        rule = policy.rule()
+        scopes = frozenset(scopes) or rule.scopes
+        _store(policy, dataclasses.replace(rule, scopes=scopes, enabled=True, **controls))
     return policy
 
 
-def switch(policies: Collection[tuple[str, str]], enabled: bool, *, by: str) -> int:
+def switch(policies: Collection[Key], enabled: bool, *, by: str) -> int:
     """Switch policies on or off, keeping their options. Return how many there were."""
     with recorded(policies, by=by):
         return sum(
             ToolPolicy.objects.filter(kind=kind, name=name).update(enabled=enabled)
             for kind, name in policies
         )
+
+
+def accept(policy: ToolPolicy, *, by: str) -> None:
+    with recorded([(policy.kind, policy.name)], by=by):
+        take_definition(policy)
+        policy.save(update_fields=["definition", "fingerprint"])
+
+
+def current_rules() -> dict[Key, Rule]:
+    return {(p.kind, p.name): p.rule() for p in ToolPolicy.objects.prefetch_related("scopes")}
+
+
+def plan(wanted: Mapping[Key, Rule]) -> dict[Key, tuple[Rule | None, Rule]]:
+    """Return each policy that a file would change, before and after."""
+    before = current_rules()
+    after = {key: dataclasses.replace(rule, enabled=False) for key, rule in before.items()}
+    for key, rule in wanted.items():
+        if rule.pin and not rule.definition:
+            # A file that names no definition keeps the accepted one, or takes the code's.
+            entry = registry.get(*key)
+            accepted = _find(*key).fingerprint or (entry.fingerprint if entry else "")
+            rule = dataclasses.replace(rule, definition=accepted)
+        after[key] = rule
+    return {k: (before.get(k), after[k]) for k in sorted(after) if before.get(k) != after[k]}
+
+
+def apply(wanted: Mapping[Key, Rule], *, by: str) -> dict[Key, tuple[Rule | None, Rule]]:
+    """Make the database match, all or nothing, and return what changed."""
+    with recorded(wanted.keys() | current_rules().keys(), by=by):
+        changed = plan(wanted)
+        for key, (_, rule) in changed.items():
+            _store(_find(*key), rule)
+    return changed
+
+
+def block(
+    kind: str, value: str, *, note: str = "", until: datetime | None = None, by: str
+) -> Block:
+    wanted = Block(kind=kind, value=clean(value.strip()), note=note, until=until)
+    wanted.full_clean(validate_unique=False, validate_constraints=False)
+    with recorded_blocks([(kind, wanted.value)], by=by):
+        options = {"note": note, "until": until}
+        return Block.objects.update_or_create(options, kind=kind, value=wanted.value)[0]
+
+
+def unblock(kind: str, value: str, *, by: str) -> bool:
+    value = clean(value.strip())
+    with recorded_blocks([(kind, value)], by=by):
+        return bool(Block.objects.filter(kind=kind, value=value).delete()[0])

@@ -1,23 +1,67 @@
-"""The one decision. It is pure, so that listing and calling can never disagree."""
+"""The one decision. It is pure, so listing, calling, `explain` and `replay` can never disagree."""
 
+import re
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
 
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.tokens.caller import Caller
 
+PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
+
+
+class Rate(NamedTuple):
+    calls: int
+    period: str
+
+    def __str__(self) -> str:
+        return f"{self.calls}/{self.period}"
+
+    @property
+    def seconds(self) -> int:
+        return PERIODS[self.period]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"\s*([1-9][0-9]{0,8})\s*/\s*([a-z]+)\s*", text.lower())
+        if not match or match[2] not in PERIODS:
+            raise ValueError(f"must be like 50/minute, per {', '.join(PERIODS)}, not {text!r}")
+        return cls(int(match[1]), match[2])
+
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """An enabled policy, as it stood when it was read."""
+    """A policy as it stood when it was read. Every field after `scopes` can only narrow it."""
 
     scopes: frozenset[str]
-    high_risk: bool
+    high_risk: bool = False
+    agents: frozenset[str] = frozenset()
+    rate: Rate | None = None
+    approval: bool = False
+    pin: bool = False
+    #: The fingerprint that was accepted, if the policy is pinned.
+    definition: str = ""
+    enabled: bool = True
 
 
-def decide(caller: Caller, rule: Rule | None) -> Rule:
-    """Return the rule that lets this caller in, or raise `Refusal`."""
-    if rule is None or not rule.scopes:
+class Defined(Protocol):
+    @property
+    def fingerprint(self) -> str: ...
+
+
+def decide(caller: Caller, rule: Rule | None, entry: Defined | None, *, blocked: bool) -> Rule:
+    """Return the rule that lets this caller in, or raise `Refusal`.
+
+    A call may then still fail introspection, or lack an approval or room under its rate limit.
+    """
+    if blocked:
+        raise Refusal("blocked")
+    if rule is None or not rule.enabled or not rule.scopes:
         raise Refusal("unknown_tool")
     if missing := rule.scopes - caller.scopes:
         raise Refusal("insufficient_scope", f"The token lacks {' '.join(sorted(missing))}.")
+    if rule.agents and not (caller.act and caller.act.sub in rule.agents):
+        raise Refusal("agent_not_allowed")
+    if rule.pin and not (entry and entry.fingerprint == rule.definition):
+        raise Refusal("definition_changed")
     return rule

@@ -1,33 +1,46 @@
-import re
+import uuid
 from collections.abc import Iterable
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from django.core.exceptions import ValidationError
+from django.core.validators import ProhibitNullCharactersValidator
 from django.db import models, transaction
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from subactid_mcp.audit.events import MAX_TEXT, clean
 from subactid_mcp.conf import get_config
 from subactid_mcp.database import OwnManager, OwnModel
+from subactid_mcp.policy.decision import Rate, Rule
+from subactid_mcp.policy.validators import (
+    validate_agent,
+    validate_agents,
+    validate_policy_name,
+    validate_rate,
+    validate_scope_name,
+)
 
-# RFC 6749 section 3.3: printable ASCII without space, double quote or backslash.
-_SCOPE_TOKEN = re.compile(r"[\x21\x23-\x5b\x5d-\x7e]+")
+RULE_COLUMNS = ("high_risk", "agents", "rate", "needs_approval", "pinned", "fingerprint", "enabled")
 
 
-def validate_scope_name(name: str) -> None:
-    if len(name.split()) > 1:
-        raise ValidationError(
-            _(
-                "“%(name)s” is several scopes: a token separates its scopes with spaces, so no "
-                "token could hold this as one. Give each scope on its own."
-            ),
-            code="several_scopes",
-            params={"name": name},
-        )
-    if not _SCOPE_TOKEN.fullmatch(name):
-        raise ValidationError(
-            _("A scope name is printable ASCII, without spaces, double quotes or backslashes."),
-            code="invalid_scope",
-        )
+def rule_from(scopes: Iterable[str], *columns: Any) -> Rule:
+    """Return the rule for a policy's scopes and its `RULE_COLUMNS`."""
+    high_risk, agents, rate, approval, pinned, fingerprint, enabled = columns
+    try:
+        limit = Rate.parse(rate) if rate else None
+    except ValueError:  # Written around the model's validation: closed when in doubt.
+        limit, enabled = None, False
+    names = frozenset(scopes)
+    return Rule(
+        scopes=names,
+        high_risk=bool(high_risk),
+        agents=frozenset(agents.split()),
+        rate=limit,
+        approval=bool(approval),
+        pin=bool(pinned),
+        definition=fingerprint if pinned else "",
+        enabled=bool(enabled and names),
+    )
 
 
 class Scope(OwnModel):
@@ -61,7 +74,7 @@ class ToolPolicy(OwnModel):
         PROMPT = "prompt", _("Prompt")
 
     kind = models.CharField(_("kind"), max_length=16, choices=Kind, default=Kind.TOOL)
-    name = models.CharField(_("name"), max_length=500)
+    name = models.CharField(_("name"), max_length=MAX_TEXT, validators=[validate_policy_name])
     scopes: "models.ManyToManyField[Scope, RequiredScope]" = models.ManyToManyField(
         Scope, through="RequiredScope", related_name="policies", verbose_name=_("scopes")
     )
@@ -71,6 +84,30 @@ class ToolPolicy(OwnModel):
         help_text=_("Ask the control plane on each call, so that a revoked task stops at once."),
     )
     enabled = models.BooleanField(_("enabled"), default=True)
+    agents = models.TextField(
+        _("only these agents"),
+        blank=True,
+        validators=[validate_agents],
+        help_text=_("One on each line. With none, any agent that has the scopes may call."),
+    )
+    rate = models.CharField(
+        _("rate limit"),
+        max_length=32,
+        blank=True,
+        validators=[validate_rate],
+        help_text=_("Such as 50/minute, for each human and agent together."),
+    )
+    needs_approval = models.BooleanField(
+        _("needs approval"), default=False, help_text=_("A person must approve each call.")
+    )
+    pinned = models.BooleanField(
+        _("pinned"),
+        default=False,
+        help_text=_("Refuse calls when its description or schema changes, until that is accepted."),
+    )
+    # As it was when it was allowed, or last accepted.
+    definition = models.JSONField(default=dict, blank=True, editable=False)
+    fingerprint = models.CharField(max_length=64, blank=True, editable=False)
 
     objects: ClassVar[OwnManager[Self]] = OwnManager()
 
@@ -85,6 +122,10 @@ class ToolPolicy(OwnModel):
 
     def __str__(self) -> str:
         return self.name
+
+    def rule(self) -> Rule:
+        scopes = [scope.name for scope in self.scopes.all()] if self.pk else []
+        return rule_from(scopes, *(getattr(self, column) for column in RULE_COLUMNS))
 
     def set_scopes(self, scopes: Iterable[Scope]) -> None:
         """Like `scopes.set()`, which would ask the site's routers where to write."""
@@ -112,3 +153,99 @@ class RequiredScope(OwnModel):
 
     def __str__(self) -> str:
         return f"{self.policy}: {self.scope}"
+
+
+class Block(OwnModel):
+    class Kind(models.TextChoices):
+        AGENT = "agent", _("Agent")
+        SUB = "sub", _("Human")
+        TASK = "task", _("Task")
+
+    kind = models.CharField(_("kind"), max_length=8, choices=Kind)
+    value = models.CharField(
+        _("id"), max_length=MAX_TEXT, help_text=_("As the audit log shows it, in full.")
+    )
+    note = models.TextField(_("note"), blank=True, validators=[ProhibitNullCharactersValidator()])
+    until = models.DateTimeField(
+        _("until"), null=True, blank=True, help_text=_("With none, it holds until it is deleted.")
+    )
+
+    objects: ClassVar[OwnManager[Self]] = OwnManager()
+
+    class Meta:
+        base_manager_name = "objects"
+        constraints = [
+            models.UniqueConstraint(fields=["value", "kind"], name="subactid_mcp_one_block")
+        ]
+        ordering = ["kind", "value"]
+        verbose_name = _("block")
+        verbose_name_plural = _("blocks")
+
+    def __str__(self) -> str:
+        return self.value
+
+    def clean(self) -> None:
+        self.value = clean(self.value)
+        if self.kind == self.Kind.AGENT and self.value:
+            validate_agent(self.value)
+        if self._state.adding and not self.is_active:
+            raise ValidationError({"until": _("That time has passed.")})
+
+    @property
+    def is_active(self) -> bool:
+        return self.until is None or self.until > timezone.now()
+
+
+class RateUse(OwnModel):
+    """One call under a rate limit. `number` counts the calls of a tool, human and agent."""
+
+    key = models.CharField(max_length=64)
+    number = models.BigIntegerField()
+    at = models.FloatField(db_index=True)
+
+    objects: ClassVar[OwnManager[Self]] = OwnManager()
+
+    class Meta:
+        base_manager_name = "objects"
+        constraints = [
+            models.UniqueConstraint(fields=["key", "number"], name="subactid_mcp_one_use")
+        ]
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.key} {self.number}"
+
+
+class Approval(OwnModel):
+    class State(models.TextChoices):
+        PENDING = "pending", _("waiting")
+        APPROVED = "approved", _("approved")
+        DECLINED = "declined", _("declined")
+        SPENT = "spent", _("used")
+        EXPIRED = "expired", _("expired")
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    binding = models.CharField(max_length=64, db_index=True)
+    state = models.CharField(max_length=8, choices=State, default=State.PENDING)
+    kind = models.CharField(max_length=16)
+    tool = models.CharField(max_length=MAX_TEXT)
+    sub = models.CharField(max_length=MAX_TEXT)
+    act = models.CharField(max_length=MAX_TEXT, blank=True)
+    chain = models.JSONField(default=list)
+    task_id = models.CharField(max_length=MAX_TEXT, blank=True)
+    # The human's user, if the site maps them. No foreign key points at a site's table.
+    user_pk = models.CharField(max_length=MAX_TEXT, blank=True)
+    # JSON as a person sees it. Erased once the request is settled or has expired.
+    arguments = models.TextField(blank=True)
+    expires_at = models.DateTimeField(db_index=True)
+
+    objects: ClassVar[OwnManager[Self]] = OwnManager()
+
+    class Meta:
+        base_manager_name = "objects"
+        default_permissions = ("view", "change")
+        verbose_name = _("approval")
+        verbose_name_plural = _("approvals")
+
+    def __str__(self) -> str:
+        return f"{self.tool} for {self.sub}"

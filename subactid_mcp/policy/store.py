@@ -1,46 +1,73 @@
-"""Reads the allowlist: one query, on every use, so that any committed change binds at once."""
+"""Reads policy and blocks: one query, on every use, so that any committed change binds at once."""
 
 import functools
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import Error
-from django.db.models import QuerySet
+from django.db.models import Exists, Q, QuerySet, Value
+from django.utils import timezone
 
+from subactid_mcp.audit.events import Event
 from subactid_mcp.database import Select
 from subactid_mcp.policy.decision import Rule
-from subactid_mcp.policy.models import RequiredScope
+from subactid_mcp.policy.models import RULE_COLUMNS, Block, RequiredScope, rule_from
 from subactid_mcp.refusals import Refusal
 
 logger = logging.getLogger("subactid_mcp")
 
 
-def _of_kind(kind: str) -> QuerySet[RequiredScope, Any]:
-    return RequiredScope.objects.filter(policy__kind=kind, policy__enabled=True).values_list(
-        "policy__name", "policy__high_risk", "scope__name"
-    )
+class Standing(NamedTuple):
+    rules: Mapping[str, Rule]
+    blocked: bool
 
 
-_ALL = Select(_of_kind, "kind")
-_ONE = Select(lambda kind, name: _of_kind(kind).filter(policy__name=name), "kind", "name")
+def _blocks(sub: str, task: str, now: str, **agents: str) -> QuerySet[Block, Any]:
+    named = Q(kind="sub", value=sub) | Q(kind="task", value=task)
+    named |= Q(kind="agent", value__in=list(agents.values()))
+    return Block.objects.filter(named, Q(until=None) | Q(until__gt=Value(now))).order_by()
 
 
-def read_rules(kind: str, name: str | None = None) -> Mapping[str, Rule]:
-    """Return the enabled policies of a kind by name: all of them, or the one named."""
+def _policies(kind: str, name: str | None = None, **who: str) -> QuerySet[RequiredScope, Any]:
+    links = RequiredScope.objects.filter(policy__kind=kind, policy__enabled=True)
+    links = links if name is None else links.filter(policy__name=name)
+    columns = (f"policy__{column}" for column in ("name", *RULE_COLUMNS))
+    return links.values_list(*columns, "scope__name", Exists(_blocks(**who)))
+
+
+_POLICIES = Select(_policies)
+_BLOCKS = Select(lambda **who: _blocks(**who).values_list("id")[:1])
+
+
+def _fetch(query: Select, who: Event, **values: str) -> list[tuple[Any, ...]]:
+    # As the log spells them, so that a block made from an event always matches.
+    agents = {f"agent{depth}": link["sub"] for depth, link in enumerate(who["chain"])}
     try:
-        rows = _ALL.fetch(kind=kind) if name is None else _ONE.fetch(kind=kind, name=name)
+        return query.fetch(
+            sub=who["sub"], task=who["task_id"], now=timezone.now(), **agents, **values
+        )
     except Error as error:
         logger.error("The allowlist could not be read: %s", error)
         raise Refusal("policy_unavailable") from error
-    return _as_rules(tuple(rows))
+
+
+def is_blocked(who: Event) -> bool:
+    return bool(_fetch(_BLOCKS, who))
+
+
+def read_standing(who: Event, kind: str, name: str | None = None) -> Standing:
+    """Return the enabled policies of a kind, all or the one named, and whether `who` is blocked."""
+    rows = _fetch(_POLICIES, who, kind=kind, **({} if name is None else {"name": name}))
+    return _as_standing(tuple(rows)) if rows else Standing({}, is_blocked(who))
 
 
 @functools.lru_cache(256)
-def _as_rules(rows: tuple[tuple[Any, ...], ...]) -> Mapping[str, Rule]:
+def _as_standing(rows: tuple[tuple[Any, ...], ...]) -> Standing:
     """Keyed on the rows that were just read, so it can never be stale."""
-    scopes: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
-    for policy_name, high_risk, scope in rows:
-        scopes[policy_name, bool(high_risk)].append(scope)
-    return {key[0]: Rule(frozenset(names), key[1]) for key, names in scopes.items()}
+    scopes: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for *policy, scope, _ in rows:
+        scopes[tuple(policy)].append(scope)
+    rules = {name: rule_from(names, *columns) for (name, *columns), names in scopes.items()}
+    return Standing(rules, bool(rows[0][-1]))

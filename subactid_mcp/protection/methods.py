@@ -21,7 +21,7 @@ from subactid_mcp.protection.entries import Catalog, SdkEntry
 from subactid_mcp.protection.running import Call, running
 from subactid_mcp.protection.threads import on_thread
 from subactid_mcp.protocol.messages import RpcError
-from subactid_mcp.protocol.refused import not_found, refusal_error, refusal_result
+from subactid_mcp.protocol.refused import as_elicitation, not_found, refusal_error, refusal_result
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry import errors
 from subactid_mcp.registry.entries import Missing, Result
@@ -162,6 +162,8 @@ class Exchange:
         try:
             result = await self._run(await on_thread(lambda: self._admit(target)), target)
         except Refusal as refusal:
+            if self._is_modern and (elicitation := as_elicitation(refusal, self.ctx.params or {})):
+                return elicitation
             if kind != "tool":
                 raise refusal_error(refusal, kind, name, self._is_modern) from None
             result = refusal_result(refusal, name)

@@ -15,7 +15,7 @@ from mcp_types import (
 )
 
 from subactid_mcp.protocol.messages import Request, RpcError
-from subactid_mcp.protocol.refused import not_found, refusal_error, refusal_result
+from subactid_mcp.protocol.refused import as_elicitation, not_found, refusal_error, refusal_result
 from subactid_mcp.protocol.state import SealedState
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry import errors
@@ -67,7 +67,7 @@ def _run(
     def helpers(wanted: type) -> object:
         meta = params.get("_meta") or {}
         if wanted is HttpRequest:
-            return request.carrier
+            return session.request
         if wanted is Progress:
             return Progress(request.notify, meta.get("progressToken"), _log_level(meta))
         if not request.is_modern:
@@ -77,6 +77,10 @@ def _run(
 
     try:
         return session.admit(entry, arguments, helpers, **how).run()
+    except Refusal as refusal:
+        if request.is_modern and (elicitation := as_elicitation(refusal, params)):
+            return elicitation
+        raise
     except errors.InputRequired as asking:
         return {
             "resultType": "input_required",

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from django.http import HttpRequest
 from mcp.shared import inbound
 from mcp_types import (
     INVALID_PARAMS,
@@ -45,7 +44,6 @@ def answer(
     version: str,
     headers: Mapping[str, str] | None,
     notify: Notify | None = None,
-    carrier: HttpRequest | None = None,
 ) -> Reply:
     """Answer one message or batch. Raise `Refusal` when the whole request is refused.
 
@@ -53,7 +51,7 @@ def answer(
     """
 
     def request(version: str, params: dict[str, Any]) -> Request:
-        return Request(session, version, params, headers, notify, carrier)
+        return Request(session, version, params, headers, notify)
 
     if isinstance(message, list):
         return _answer_batch(message, version, headers, request)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from django.http import HttpRequest
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from subactid_mcp.guard import Session
@@ -40,8 +39,6 @@ class Request:
     #: The MCP headers by lower-case name, on a transport that has headers.
     headers: Mapping[str, str] | None
     notify: Notify | None
-    #: The transport's own request, for a tool that calls one of the site's views.
-    carrier: HttpRequest | None = None
 
     @property
     def is_modern(self) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 from subactid_mcp import jsontext
 from subactid_mcp.conf import get_config
+from subactid_mcp.registry.entries import without_noise
 from subactid_mcp.registry.errors import InvalidArguments
 from subactid_mcp.registry.schemas import Schema
 
@@ -26,8 +27,6 @@ _JSON_TYPES: Mapping[type, str] = {
     list: "array",
     dict: "object",
 }
-# n8n adds this to the arguments of every call.
-_CLIENT_NOISE = "toolCallId"
 
 
 class _Shape:
@@ -172,9 +171,8 @@ def _unknown_name(name: str, shape: _ObjectShape) -> str:
 class ArgumentReader:
     def __init__(self, schema: Schema) -> None:
         self._choices = _Shape(schema, schema, {}).objects
-        self._drops_noise = _CLIENT_NOISE not in schema.get("properties", {})
+        self._schema = schema
 
     def read(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        if self._drops_noise and _CLIENT_NOISE in arguments:
-            arguments = {name: item for name, item in arguments.items() if name != _CLIENT_NOISE}
+        arguments = without_noise(arguments, self._schema)
         return _tidy_object(arguments, self._choices, (), may_decode=True)

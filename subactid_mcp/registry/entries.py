@@ -1,3 +1,4 @@
+import functools
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -5,11 +6,19 @@ from typing import Any, NamedTuple
 
 from django.core.exceptions import ImproperlyConfigured
 
+from subactid_mcp import jsontext
 from subactid_mcp.tokens.caller import Caller
 
 Result = dict[str, Any]
 #: Gives a handler its `Progress` or `Dialog`, or the transport's `HttpRequest` if it has one.
 Helpers = Callable[[type], object]
+
+
+def without_noise(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> Mapping[str, Any]:
+    """n8n adds `toolCallId` to the arguments of every call."""
+    if "toolCallId" not in arguments or "toolCallId" in schema.get("properties", ()):
+        return arguments
+    return {name: value for name, value in arguments.items() if name != "toolCallId"}
 
 
 class Bound(NamedTuple):
@@ -32,6 +41,11 @@ class Entry(ABC):
     only_reads = False
     reports_progress = False
     suggested_scope: str | None = None
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever anything that an agent is told about it does."""
+        return jsontext.digest(self.definition)
 
     @abstractmethod
     def bind(self, arguments: Mapping[str, Any], caller: Caller, helpers: Helpers) -> Bound:

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from django.conf import settings
 from django.core.handlers.wsgi import WSGIRequest
 from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
 from rest_framework.request import Request
 
 from subactid_mcp import jsontext
-from subactid_mcp.conf import get_config
+from subactid_mcp.http.locations import site_origin
 from subactid_mcp.tokens.caller import Caller
 
 FORM = "application/x-www-form-urlencoded"
@@ -21,8 +20,7 @@ _NOT_INHERITED = {"GET", "POST", "FILES", "COOKIES", "headers", "session", "user
 
 
 def _environ_without_http() -> dict[str, Any]:
-    hosts = (host.lstrip(".") for host in settings.ALLOWED_HOSTS if host != "*")
-    url = urlsplit(get_config().resource_url or f"https://{next(hosts, 'localhost')}")
+    url = urlsplit(site_origin())
     return {"HTTP_HOST": url.netloc, "wsgi.url_scheme": url.scheme, "REMOTE_ADDR": "127.0.0.1"}
 
 

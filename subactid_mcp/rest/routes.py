@@ -65,9 +65,14 @@ def _walk(resolver: URLResolver, above: tuple[URLResolver, ...]) -> Iterator[Rou
 
 
 def find_route(view: type, method: str, action: str, prefix: str) -> Route | None:
+    everything = list(_walk(get_resolver(), ()))
+    classes = {getattr(route.callback, "cls", object) for route in everything}
+    # Calling the base class would skip whatever its routed subclass restricts.
+    if view not in classes and (heirs := [c.__name__ for c in classes if issubclass(c, view)]):
+        raise UnusableHandler(f"only its subclass {min(heirs)} is routed. Expose that one")
     routes = {
         route.template: route
-        for route in reversed(list(_walk(get_resolver(), ())))
+        for route in reversed(everything)
         if getattr(route.callback, "cls", None) is view
         and getattr(route.callback, "actions", {method: action}).get(method) == action
         and "format" not in route.arguments

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired
 
+from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest
+from django.utils import translation
 from pydantic import WithJsonSchema
 
 from subactid_mcp.registry.entries import Bound, Entry, Helpers, Result
@@ -95,6 +97,11 @@ class ViewTool(Entry):
 
     @functools.cached_property
     def _plan(self) -> _Plan:
+        # Not in the language of whichever request comes first: a pin compares definitions.
+        with translation.override(settings.LANGUAGE_CODE):
+            return self._make_plan()
+
+    def _make_plan(self) -> _Plan:
         route = find_route(self._view, self._method, self._action, self._prefix)
         callback = route.callback if route else self._unrouted_callback()
         view = stand_ins.stand_in(callback, route, self._method, self._action)

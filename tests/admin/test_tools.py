@@ -13,10 +13,14 @@ pytestmark = pytest.mark.django_db
 ON = {"enabled": True, "scopes": ["read"], "high_risk": False}
 
 
+def without_definition(state):
+    return state and {key: value for key, value in state.items() if key != "definition"}
+
+
 def admin_changes():
     details = AuditEvent.objects.filter(event="policy.change").order_by("id")
     return [
-        (event.tool, event.detail["before"], event.detail["after"])
+        (event.tool, *(without_definition(event.detail[key]) for key in ("before", "after")))
         for event in details
         if event.detail["by"] == "admin:admin"
     ]

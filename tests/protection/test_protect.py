@@ -194,7 +194,7 @@ def test_an_outage_is_a_503(url, plane, monkeypatch):
 
     token = plane.mint(scope="read")
     send = open_session(url, token)
-    monkeypatch.setattr("subactid_mcp.guard.read_rules", fail)
+    monkeypatch.setattr("subactid_mcp.guard.read_standing", fail)
     answer = send(token, "tools/call", name="whoami")
     assert (answer.status_code, answer.json()["reason"]) == (503, "policy_unavailable")
 

@@ -195,3 +195,9 @@ def test_a_view_is_never_called_anonymously(ann, orders, configure):
 def test_start_up_errors(users, view, actions, cause):
     with pytest.raises(ImproperlyConfigured, match=cause):
         expose(view, name="o", actions=actions)
+
+
+def test_the_base_of_a_routed_view_is_not_exposed_in_its_place(users):
+    expose(viewsets.ModelViewSet, name="o", actions=["list"])
+    [error] = checks.run_checks(tags=["subactid_mcp"])
+    assert "only its subclass OrderViewSet is routed" in error.msg

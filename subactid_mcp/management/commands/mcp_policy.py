@@ -1,59 +1,63 @@
-import getpass
-from argparse import BooleanOptionalAction
+import difflib
+from collections.abc import Mapping
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.utils import timezone
 
-from subactid_mcp.inventory import inventory
+from subactid_mcp import rehearsal
+from subactid_mcp.audit.events import format_time
+from subactid_mcp.inventory import inventory, item_named
+from subactid_mcp.management.operators import operator
+from subactid_mcp.management.policy_options import add_actions
 from subactid_mcp.management.tables import format_table
-from subactid_mcp.policy import changes
-from subactid_mcp.policy.models import ToolPolicy
+from subactid_mcp.policy import changes, files
+from subactid_mcp.policy.decision import Rule
+from subactid_mcp.policy.models import Block
+from subactid_mcp.policy.validators import validate_agent
 from subactid_mcp.registry import registry
 
+# Status 1 means "there is a difference", so a fault in the input must not look like one.
+_BAD_INPUT = 2
 
-def operator() -> str:
-    try:
-        return f"command:{getpass.getuser()}"
-    except (KeyError, OSError):  # A container's user may have no name.
-        return "command"
+
+def _target(options: Mapping[str, Any]) -> tuple[str, str]:
+    return next((kind, options[kind]) for kind in Block.Kind.values if options[kind] is not None)
 
 
 class Command(BaseCommand):
-    help = "Manages the allowlist of MCP tools."
+    help = "Manages what agents may call."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        actions = parser.add_subparsers(dest="action", required=True)
-        allow = actions.add_parser("allow", help="Allow a tool. Options left out keep their value.")
-        deny = actions.add_parser("deny", help="Switch a tool off, keeping its options.")
-        actions.add_parser("list", help="Show every registered tool and every policy.")
-        for action in (allow, deny):
-            action.add_argument("name", metavar="TOOL")
-            action.add_argument("--kind", choices=ToolPolicy.Kind.values, default="tool")
-        allow.add_argument(
-            "--scope",
-            nargs="+",
-            action="extend",
-            help="The scopes that a token needs, all of them. They replace the earlier ones.",
-        )
-        allow.add_argument(
-            "--high-risk", action=BooleanOptionalAction, help="Ask the control plane on each call."
-        )
+        add_actions(parser)
 
     def handle(self, *args: Any, action: str, **options: Any) -> None:
         try:
             getattr(self, f"_{action}")(**options)
         except ValidationError as error:
-            raise CommandError(" ".join(error.messages)) from None
+            raise CommandError(" ".join(error.messages), returncode=_BAD_INPUT) from None
+        except files.PolicyFileError as error:
+            raise CommandError(str(error), returncode=_BAD_INPUT) from None
 
-    def _allow(
-        self, name: str, kind: str, scope: list[str] | None, high_risk: bool | None, **_: Any
-    ) -> None:
-        policy = changes.allow(name, scope or (), kind=kind, high_risk=high_risk, by=operator())
-        scopes = " ".join(scope.name for scope in policy.scopes.all())
-        self.stdout.write(f"Allowed {name} for {scopes}{', high-risk' * policy.high_risk}.")
+    def _warn_if_unregistered(self, kind: str, name: str) -> None:
         if registry.get(kind, name) is None:
             self.stderr.write(f"No {kind} named {name} is registered yet. Check the spelling.")
+
+    def _allow(self, name: str, kind: str, scope: list[str] | None, **options: Any) -> None:
+        names = options.keys() & {"high_risk", "rate", "approval", "pin"}
+        controls = {name: options[name] for name in names}
+        if "agents" in options:
+            controls["agents"] = frozenset(agent.strip() for agent in options["agents"])
+            for agent in controls["agents"]:
+                validate_agent(agent)
+        changes.allow(name, scope or (), kind=kind, by=operator(), **controls)
+        item = item_named(kind, name)
+        self.stdout.write(
+            f"Allowed {name} for {', '.join([' '.join(item.scopes), *item.controls])}."
+        )
+        self._warn_if_unregistered(kind, name)
 
     def _deny(self, name: str, kind: str, **_: Any) -> None:
         # A typo must not look like a tool that was stopped.
@@ -63,15 +67,78 @@ class Command(BaseCommand):
             raise CommandError(f"There is no {kind} or policy named {name}.")
         self.stdout.write(f"{name} is refused.")
 
+    def _accept(self, name: str, kind: str, **_: Any) -> None:
+        item = item_named(kind, name)
+        if not (item.policy and item.entry):
+            raise CommandError(f"There is no {kind} named {name} that has a policy.")
+        drift = item.drift()
+        changes.accept(item.policy, by=operator())
+        self.stdout.write("\n".join([*drift, f"Accepted {name}."]))
+
+    def _block(self, note: str, until: datetime | None, **options: Any) -> None:
+        block = changes.block(*_target(options), note=note, until=until, by=operator())
+        self.stdout.write(f"Blocked {block}{f' until {format_time(until)}' if until else ''}.")
+
+    def _unblock(self, **options: Any) -> None:
+        kind, value = _target(options)
+        if not changes.unblock(kind, value, by=operator()):
+            raise CommandError(f"There is no block on the {kind} {value}.")
+        self.stdout.write(f"Unblocked {value}.")
+
     def _list(self, **_: Any) -> None:
         rows = [
-            (
-                item.name,
-                item.kind,
-                str(item.state.label),
-                " ".join(item.scopes),
-                ", ".join(item.controls),
-            )
-            for item in inventory()
+            (i.name, i.kind, str(i.state.label), " ".join(i.scopes), ", ".join(i.controls))
+            for i in inventory()
         ]
         self.stdout.write(format_table(("NAME", "KIND", "STATE", "SCOPES", "CONTROLS"), rows))
+        blocks = [
+            (b.value, b.kind, format_time(b.until) if b.until else "", " ".join(b.note.split()))
+            for b in Block.objects.all()
+            if b.is_active
+        ]
+        if blocks:
+            self.stdout.write("\n" + format_table(("BLOCKED", "KIND", "UNTIL", "NOTE"), blocks))
+
+    def _export(self, **_: Any) -> None:
+        self.stdout.write(files.dumps(changes.current_rules()))
+
+    def _show(self, changed: Mapping[files.Key, tuple[Rule | None, Rule]]) -> None:
+        for key, (before, after) in changed.items():
+            compared = difflib.ndiff(files.lines(before), files.lines(after))
+            edits = [line for line in compared if line[0] in "+-"]
+            self.stdout.write("\n".join([files.heading(key), *edits]))
+            if after.enabled:
+                self._warn_if_unregistered(*key)
+
+    def _diff(self, file: str, **_: Any) -> None:
+        self._show(changed := changes.plan(files.load(file)))
+        if changed:
+            raise CommandError(f"{len(changed)} of the policies would change.")
+
+    def _apply(self, file: str, **_: Any) -> None:
+        self._show(changed := changes.apply(files.load(file), by=operator()))
+        self.stdout.write(f"Changed {len(changed)} of the policies.")
+
+    def _explain(self, name: str, kind: str, sub: str, task: str, **options: Any) -> None:
+        scopes = " ".join(options["scope"]).split()
+        caller = rehearsal.imagined_caller(sub, options["agent"], scopes, task)
+        steps, reason = rehearsal.explain(caller, kind, name)
+        for step in steps:
+            self.stdout.write(f"{step.answer:<5} {step.question}. {step.note}".rstrip())
+        if reason:
+            raise CommandError(f"It would be refused: {reason}.")
+        self.stdout.write("It would be allowed.")
+
+    def _replay(self, file: str, since: datetime | None, **_: Any) -> None:
+        since = since or timezone.now() - timedelta(days=7)
+        tried, differences = rehearsal.replay(files.load(file), since)
+        rows = [(*difference, str(calls)) for difference, calls in sorted(differences.items())]
+        if rows:
+            header = ("TODAY", "WITH THE FILE", "TOOL", "AGENT", "HUMAN", "CALLS")
+            self.stdout.write(format_table(header, rows))
+        refused = sum(calls for each, calls in differences.items() if each.before == "allowed")
+        allowed = sum(calls for each, calls in differences.items() if each.after == "allowed")
+        self.stdout.write(
+            f"Of {tried} calls since {format_time(since)}, {refused} would newly be refused "
+            f"and {allowed} newly allowed."
+        )

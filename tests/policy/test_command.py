@@ -1,18 +1,11 @@
-import io
-
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError
 
 from subactid_mcp import tool
 from subactid_mcp.models import AuditEvent, Scope, ToolPolicy
+from tests.policy.support import policy
 
 pytestmark = pytest.mark.django_db
-
-
-def policy(*arguments):
-    output = io.StringIO()
-    call_command("mcp_policy", *arguments, stdout=output, stderr=output)
-    return output.getvalue()
 
 
 def state(name):

@@ -1,0 +1,61 @@
+"""The page on which a person approves or declines a call."""
+
+import contextlib
+from typing import Any
+from uuid import UUID
+
+from django.conf import global_settings, settings
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import render, resolve_url
+from django.urls import NoReverseMatch, Resolver404, resolve, reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.clickjacking import xframe_options_deny
+from django.views.decorators.csrf import csrf_protect
+
+from subactid_mcp.authentication import TaskTokenAuthentication
+from subactid_mcp.policy import approvals
+from subactid_mcp.policy.models import Approval
+from subactid_mcp.registry import registry
+
+
+def _login_url() -> str:
+    """A site that has only the admin leaves LOGIN_URL pointing at nothing."""
+    url = resolve_url(settings.LOGIN_URL)
+    try:
+        if url == global_settings.LOGIN_URL:
+            resolve(url)
+    except Resolver404:
+        with contextlib.suppress(NoReverseMatch):
+            return reverse("admin:login")
+    return url
+
+
+def _may_settle(user: Any, approval: Approval) -> bool:
+    if user.is_active and approval.user_pk == str(user.pk):
+        return True
+    return bool(getattr(user, "is_staff", False) and user.has_perm("subactid_mcp.change_approval"))
+
+
+@never_cache
+@xframe_options_deny
+@csrf_protect
+def approval_page(request: HttpRequest, pk: UUID, **captured: object) -> HttpResponse:
+    # Whatever a site's middleware makes of a task token, its holder is not the person.
+    if TaskTokenAuthentication.claims(request):
+        raise PermissionDenied
+    if not request.user.is_authenticated:
+        from django.contrib.auth.views import redirect_to_login  # Needs the auth app.
+
+        return redirect_to_login(request.get_full_path(), _login_url())
+    approvals.sweep()
+    approval = Approval.objects.filter(pk=pk).first()
+    if approval is None or not _may_settle(request.user, approval):
+        raise Http404
+    if request.method == "POST":
+        if (answer := request.POST.get("answer")) in ("approve", "decline"):
+            by = f"user:{request.user.get_username()}"
+            approvals.settle(approval, answer == "approve", by=by)
+        return HttpResponseRedirect(request.path)
+    context = {"approval": approval, "entry": registry.get(approval.kind, approval.tool)}
+    return render(request, "subactid_mcp/approval.html", context)

@@ -1,0 +1,83 @@
+"""The command line of `mcp_policy`."""
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from datetime import datetime
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from subactid_mcp.audit.forms import TimeField
+from subactid_mcp.policy.decision import Rate
+from subactid_mcp.policy.models import ToolPolicy
+
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+
+
+def _rate(text: str) -> Rate:
+    try:
+        return Rate.parse(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def _time(text: str) -> datetime:
+    try:
+        at: datetime = TimeField().clean(text)
+    except ValidationError as error:
+        raise ArgumentTypeError(error.messages[0]) from None
+    return at
+
+
+def _add_controls(allow: ArgumentParser) -> None:
+    add = allow.add_argument
+    add("--scope", **_SEVERAL, help="The scopes that a token needs. They replace the earlier ones.")
+    for flag, text in (
+        ("--high-risk", "Ask the control plane on each call."),
+        ("--approval", "Have a person approve each call."),
+        ("--pin", "Refuse calls once its description or schema changes."),
+    ):
+        add(flag, action=BooleanOptionalAction, default=SUPPRESS, help=text)
+    agents = allow.add_mutually_exclusive_group().add_argument
+    agents("--agent", **_SEVERAL, dest="agents", default=SUPPRESS, help="The only agents allowed.")
+    agents("--no-agent", dest="agents", action="store_const", const=[], default=SUPPRESS)
+    rate = allow.add_mutually_exclusive_group().add_argument
+    rate("--rate", type=_rate, default=SUPPRESS, help="Such as 50/minute, per human and agent.")
+    rate("--no-rate", dest="rate", action="store_const", const=None, default=SUPPRESS)
+
+
+def add_actions(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    parsers = {
+        name: actions.add_parser(name, help=text, description=text)
+        for name, text in (
+            ("allow", "Allow a tool. Options that are left out keep their value."),
+            ("deny", "Switch a tool off, keeping its options."),
+            ("accept", "Accept a tool's changed description and schema."),
+            ("block", "Stop an agent, a human or a task."),
+            ("unblock", "Lift a block."),
+            ("list", "Show every registered tool, policy and block."),
+            ("export", "Write the allowlist to stdout as TOML."),
+            ("diff", "Show what applying a file would change. Exits 1 if anything would."),
+            ("apply", "Make the allowlist match a file, switching off what it leaves out."),
+            ("explain", "Say, step by step, whether a call would be allowed. Exits 1 if not."),
+            ("replay", "Report whose recent calls a file would judge differently."),
+        )
+    }
+    for name in ("allow", "deny", "accept", "explain"):
+        parsers[name].add_argument("name", metavar="TOOL")
+        parsers[name].add_argument("--kind", choices=ToolPolicy.Kind.values, default="tool")
+    for name in ("diff", "apply", "replay"):
+        parsers[name].add_argument("file", metavar="FILE")
+    for name in ("block", "unblock"):
+        target = parsers[name].add_mutually_exclusive_group(required=True)
+        for flag in ("--agent", "--sub", "--task"):
+            target.add_argument(flag)
+    _add_controls(parsers["allow"])
+    parsers["block"].add_argument("--note", default="")
+    parsers["block"].add_argument("--until", type=_time, help='Such as "2026-09-09 18:00".')
+    parsers["replay"].add_argument("--since", type=_time, help="By default, seven days ago.")
+    add = parsers["explain"].add_argument
+    add("--sub", required=True, help="The human.")
+    add("--agent", **_SEVERAL, default=[], help="From the first delegated to the one that calls.")
+    add("--scope", **_SEVERAL, default=[], help="The token's scopes.")
+    add("--task", default="")

@@ -1,0 +1,178 @@
+"""The allowlist as TOML. Blocks are never in it, so that a deploy cannot lift one."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from subactid_mcp.policy.decision import Rate, Rule
+from subactid_mcp.policy.models import Scope, ToolPolicy
+from subactid_mcp.policy.validators import validate_agent
+
+#: A policy's kind and name.
+Key = tuple[str, str]
+
+VERSION = 1
+
+_SECTIONS = {"tools": "tool", "resources": "resource", "prompts": "prompt"}
+_ESCAPED = re.compile(r'[^\x20-\x7e]|["\\]')
+
+
+class PolicyFileError(Exception):
+    pass
+
+
+def as_table(rule: Rule) -> dict[str, Any]:
+    """Return a rule's keys in the file's order, without those at their default."""
+    controls = {
+        "high_risk": rule.high_risk,
+        "agents": sorted(rule.agents),
+        "rate": str(rule.rate or ""),
+        "approval": rule.approval,
+        "pin": rule.pin,
+        "definition": rule.definition,
+    }
+    table = {"scopes": sorted(rule.scopes), **{k: value for k, value in controls.items() if value}}
+    return table if rule.enabled else {"enabled": False, **table}
+
+
+def _escape(match: re.Match[str]) -> str:
+    return f"\\{match[0]}" if match[0] in '"\\' else f"\\U{ord(match[0]):08x}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return str(value).lower() if isinstance(value, bool) else f'"{_ESCAPED.sub(_escape, value)}"'
+
+
+def heading(key: Key) -> str:
+    kind, name = key
+    return f"[{kind}s.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _toml(name)}]"
+
+
+def lines(rule: Rule | None) -> list[str]:
+    return [f"{key} = {_toml(value)}" for key, value in as_table(rule).items()] if rule else []
+
+
+def dumps(rules: Mapping[Key, Rule]) -> str:
+    ordered = sorted(rules, key=lambda key: (list(_SECTIONS.values()).index(key[0]), key[1]))
+    tables = ("\n".join([heading(key), *lines(rules[key])]) for key in ordered)
+    return "\n\n".join([f"version = {VERSION}", *tables]) + "\n"
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, without quotes, not {value!r}")
+    return value
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"must be text in quotes, not {value!r}")
+    return value.strip()
+
+
+def _names(check: Callable[[str], object]) -> Callable[[Any], frozenset[str]]:
+    def parse(value: Any) -> frozenset[str]:
+        if not isinstance(value, list):
+            raise ValueError(f'must be a list such as ["a", "b"], not {value!r}')
+        names = [_text(item) for item in value]
+        for name in names:
+            check(name)
+        return frozenset(names)
+
+    return parse
+
+
+def _agents(value: Any) -> frozenset[str]:
+    if value == []:
+        raise ValueError("is empty. Leave it out for any agent, or set enabled = false for none")
+    return _names(validate_agent)(value)
+
+
+def _fingerprint(value: Any) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", text := _text(value)):
+        raise ValueError("must be 64 hexadecimal digits, as export writes it")
+    return text
+
+
+_PARSERS: Mapping[str, Callable[[Any], Any]] = {
+    "enabled": _flag,
+    "scopes": _names(lambda name: Scope(name=name).clean_fields()),
+    "high_risk": _flag,
+    "agents": _agents,
+    "rate": lambda value: Rate.parse(_text(value)),
+    "approval": _flag,
+    "pin": _flag,
+    "definition": _fingerprint,
+}
+
+
+def _unknown(key: str, known: Mapping[str, object]) -> str:
+    close = difflib.get_close_matches(key.lower(), known, n=1)
+    return (
+        f"is not known (did you mean {close[0]}?)" if close else f"is not one of {', '.join(known)}"
+    )
+
+
+def _rule(key: Key, table: Any) -> Rule:
+    if not isinstance(table, dict):
+        raise PolicyFileError(f"{heading(key)} must be a table, not {table!r}.")
+    values, field = {}, "its name"
+    try:
+        ToolPolicy(kind=key[0], name=key[1]).clean_fields()
+        for field, value in table.items():
+            if field not in _PARSERS:
+                raise ValueError(_unknown(field, _PARSERS))
+            values[field] = _PARSERS[field](value)
+        rule = Rule(**{"scopes": frozenset(), **values})
+        if rule.enabled and not rule.scopes:
+            field = "scopes"
+            raise ValueError("must name at least one scope")
+        if rule.definition and not rule.pin:
+            field = "definition"
+            raise ValueError("has no effect without pin = true")
+    except ValueError as error:
+        raise PolicyFileError(f"{heading(key)} {field} {error}.") from None
+    except ValidationError as error:
+        raise PolicyFileError(f"{heading(key)} {field}: {error.messages[0]}") from None
+    return rule
+
+
+def _rules(document: dict[str, Any]) -> Iterator[tuple[Key, Rule]]:
+    for section, tables in document.items():
+        if section not in _SECTIONS:
+            raise PolicyFileError(f"{section} {_unknown(section, _SECTIONS)}.")
+        if not isinstance(tables, dict):
+            raise PolicyFileError(f"{section} must hold tables, such as [{section}.NAME].")
+        for name, table in tables.items():
+            yield (_SECTIONS[section], name), _rule((_SECTIONS[section], name), table)
+
+
+def loads(text: str) -> dict[Key, Rule]:
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise PolicyFileError(f"It is not valid TOML: {error}.") from None
+    version = document.pop("version", None)
+    rules = dict(_rules(document))
+    # Required, or a file emptied by a failed export would switch everything off.
+    if type(version) is not int or version != VERSION:
+        raise PolicyFileError(f"Its first line must be: version = {VERSION}")
+    return rules
+
+
+def load(path: str) -> dict[Key, Rule]:
+    try:
+        return loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise PolicyFileError(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise PolicyFileError(f"{path}: It is not UTF-8. Save it as UTF-8.") from None
+    except PolicyFileError as error:
+        raise PolicyFileError(f"{path}: {error}") from None

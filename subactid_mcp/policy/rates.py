@@ -1,0 +1,48 @@
+"""Rate limits over a sliding window: a call may run if the Nth before it is a period old."""
+
+import math
+
+from subactid_mcp import jsontext
+from subactid_mcp.database import Insert, Select, lock, own_connection
+from subactid_mcp.policy.decision import PERIODS, Rate
+from subactid_mcp.policy.models import RateUse
+from subactid_mcp.refusals import Refusal
+from subactid_mcp.tokens.caller import Caller
+
+_LATEST = Select(
+    lambda key: RateUse.objects.filter(key=key).order_by("-number").values_list("number")[:1]
+)
+_INSERT = Insert(RateUse)
+
+
+def _key(caller: Caller, kind: str, name: str) -> str:
+    return jsontext.digest([kind, name, caller.sub, caller.agents[:1]])
+
+
+def _next_number(key: str, rate: Rate, now: float) -> int:
+    number = next((latest + 1 for (latest,) in _LATEST.fetch(key=key)), 1)
+    earlier = RateUse.objects.filter(key=key, number=number - rate.calls).values_list(
+        "at", flat=True
+    )
+    for at in earlier if number > rate.calls else ():
+        if (wait := math.ceil(at + rate.seconds - now)) > 0:
+            text = f"The limit is {rate}. Try again in {wait} second{'s' * (wait != 1)}."
+            raise Refusal("rate_limited", text, retry_after=str(wait))
+    return number
+
+
+def check(caller: Caller, kind: str, name: str, rate: Rate, now: float) -> None:
+    """Raise `Refusal` if a call would be over the limit. Nothing is spent."""
+    _next_number(_key(caller, kind, name), rate, now)
+
+
+def spend(caller: Caller, kind: str, name: str, rate: Rate) -> None:
+    """Take one call's room, or raise `Refusal`. Call it in the transaction of the call's row."""
+    key = _key(caller, kind, name)
+    now = lock(key, RateUse)
+    number = _next_number(key, rate, now)
+    _INSERT.execute(own_connection(), {"key": key, "number": number, "at": now})
+
+
+def sweep(now: float) -> None:
+    RateUse.objects.filter(at__lt=now - max(PERIODS.values())).delete()

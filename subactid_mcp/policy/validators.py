@@ -1,0 +1,55 @@
+import re
+
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext_lazy as _
+
+from subactid_mcp.conf import get_config
+from subactid_mcp.policy.decision import Rate
+
+# RFC 6749 section 3.3: printable ASCII without space, double quote or backslash.
+_SCOPE_TOKEN = re.compile(r"[\x21\x23-\x5b\x5d-\x7e]+")
+
+
+def validate_scope_name(name: str) -> None:
+    if len(name.split()) > 1:
+        raise ValidationError(
+            _(
+                "“%(name)s” is several scopes: a token separates its scopes with spaces, so no "
+                "token could hold this as one. Give each scope on its own."
+            ),
+            code="several_scopes",
+            params={"name": name},
+        )
+    if not _SCOPE_TOKEN.fullmatch(name):
+        raise ValidationError(
+            _("A scope name is printable ASCII, without spaces, double quotes or backslashes."),
+            code="invalid_scope",
+        )
+
+
+def validate_agent(name: str) -> None:
+    # Under the default profile no token could match another form, so the control would be idle.
+    needs_prefix = not get_config().rfc9068 and not name.startswith("agent:")
+    if needs_prefix or len(name.split()) != 1 or not name.isprintable():
+        message = _("“%(name)s” is not one agent's id as tokens have it, such as agent:triage.")
+        raise ValidationError(message, code="invalid_agent", params={"name": name})
+
+
+def validate_agents(text: str) -> None:
+    for name in text.split():
+        validate_agent(name)
+
+
+def validate_rate(text: str) -> None:
+    try:
+        Rate.parse(text)
+    except ValueError:
+        message = _("Write a rate like 50/minute, per second, minute, hour or day.")
+        raise ValidationError(message, code="invalid_rate") from None
+
+
+def validate_policy_name(name: str) -> None:
+    if not name.isprintable() or name != name.strip():
+        raise ValidationError(
+            _("A name has no control characters or outer spaces."), code="invalid_name"
+        )
