@@ -109,6 +109,7 @@ LOGGING = {
 }
 
 ROOT_URLCONF = "project.urls"
+LOGIN_REDIRECT_URL = "home"
 WSGI_APPLICATION = "project.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"

@@ -64,7 +64,9 @@ def fill_database() -> str:
     _change_policy("allow search --scope jira:read")
     _change_policy("allow issues_retrieve --scope jira:read")
     _change_policy("allow comment --scope jira:comment --high-risk")
-    others = ToolPolicy.objects.exclude(name__in=["search", "issues_retrieve", "comment"])
+    _change_policy("allow issues_destroy --scope jira:write --high-risk --approval")
+    toured = ["search", "issues_retrieve", "comment", "issues_destroy"]
+    others = ToolPolicy.objects.exclude(name__in=toured)
     for policy in others.filter(kind="tool", enabled=True):
         _change_policy(f"deny {policy.name}")
 

@@ -11,6 +11,8 @@ from mcp.client.streamable_http import streamable_http_client
 from project.demo.humans import YOU
 from subactid_mcp.testing import ControlPlane
 
+SCOPE = "jira:read jira:comment jira:write"
+
 
 @asynccontextmanager
 async def connect(url: str, token: str, mode: str = "auto") -> AsyncIterator[Client]:
@@ -25,12 +27,12 @@ async def connect(url: str, token: str, mode: str = "auto") -> AsyncIterator[Cli
 
 async def take_tour(url: str, plane: ControlPlane) -> bool:
     """Print each step, and return whether all of them ended as they should."""
-    token = plane.mint(sub=YOU, scope="jira:read jira:comment", agent="agent:jira-triage")
+    token = plane.mint(sub=YOU, scope=SCOPE, agent="agent:jira-triage")
     async with connect(url, token) as client:
         tour = _Tour(client)
-        tour.announce("An agent with jira:read and jira:comment lists the tools it may call.")
+        tour.announce(f"An agent with the scopes {SCOPE} lists its tools.")
         names = sorted(tool.name for tool in (await client.list_tools()).tools)
-        tour.judge(", ".join(names), expected="comment, issues_retrieve, search")
+        tour.judge(", ".join(names), expected="comment, issues_destroy, issues_retrieve, search")
 
         tour.announce("search needs jira:read.")
         await tour.call("search", "allowed", query="login")
@@ -46,6 +48,9 @@ async def take_tour(url: str, plane: ControlPlane) -> bool:
 
         tour.announce("close exists in the code, but nobody has allowed it.")
         await tour.call("close", "refused: unknown_tool", issue="PROJ-1")
+
+        tour.announce("issues_destroy runs only once a person has approved that very call.")
+        await tour.call("issues_destroy", "refused: approval_required", key="PROJ-4")
 
         tour.announce("An operator revokes the task. The token has not expired; comment stops now.")
         plane.revoke(token)
