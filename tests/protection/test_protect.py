@@ -12,18 +12,21 @@ import httpx2
 import pytest
 import uvicorn
 from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.db import connection
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server.mcpserver import MCPServer
 from mcp.server.runner import ServerRunner
-from mcp_types import PromptReference
+from mcp_types import ElicitResult, PromptReference
 from pydantic import Field
 
 from subactid_mcp import protect
 from subactid_mcp.checks import check_names
 from subactid_mcp.models import AuditEvent
+from subactid_mcp.policy import approvals
 from subactid_mcp.policy.changes import allow as allow_kind
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry import registry
@@ -93,7 +96,8 @@ def url(server, plane):
 @pytest.fixture(params=["auto", "legacy"])
 def ask(request, url, plane):
     def run(action):
-        http = httpx2.AsyncClient(headers=bearer(plane.mint(scope="read", sub="human-1")))
+        token = plane.mint(scope="read", sub="human-1", task_id="task-1")
+        http = httpx2.AsyncClient(headers=bearer(token))
         return through(streamable_http_client(url, http_client=http), action, mode=request.param)
 
     return run
@@ -108,6 +112,68 @@ def test_a_tool_needs_a_policy(ask):
     assert [each.name for each in ask(lambda c: c.list_tools()).tools] == ["whoami"]
     calls = AuditEvent.objects.filter(event="tool.call").order_by("id")
     assert [each.decision for each in calls] == ["deny", "allow", "deny"]
+
+
+@pytest.fixture
+def runs(server):
+    @server.tool()
+    def refund(amount: int) -> str:
+        amounts.append(amount)
+        return "Refunded."
+
+    amounts = []
+    return amounts
+
+
+def refund(amount):
+    return lambda client: client.call_tool("refund", {"amount": amount})
+
+
+def test_a_rate_limit_holds(ask, runs):
+    allow("refund", "read", rate="2/hour")
+    *_, refused = [ask(refund(amount)) for amount in (1, 2, 3)]
+    assert refused.meta[REASON] == "rate_limited"
+    assert 0 < refused.meta["subactid/retryAfter"] <= 3600
+    assert runs == [1, 2]
+
+
+def test_a_block_holds_until_it_is_lifted(ask, runs):
+    allow("refund", "read")
+    call_command("mcp_policy", "block", "--sub=human-1")
+    assert ask(refund(1)).meta[REASON] == "blocked"
+    assert ask(lambda c: c.list_tools()).tools == []
+    call_command("mcp_policy", "unblock", "--sub=human-1")
+    ask(refund(2))
+    assert runs == [2]
+
+
+def test_an_approval_runs_its_own_call_once(ask, runs):
+    allow("refund", "read", approval=True)
+    link = ask(refund(1)).meta["subactid/approvalUrl"]
+    request = approvals.pending().get()
+    assert link.endswith(f"/approvals/{request.pk}/")
+    approvals.settle(request, True, by="test")
+    assert ask(refund(2)).meta[REASON] == "approval_required"
+    assert ask(refund(1)).content[0].text == "Refunded."
+    assert ask(refund(1)).meta[REASON] == "approval_required"
+    assert runs == [1]
+
+
+def test_an_approvals_link_is_a_url_elicitation(url, plane, runs):
+    async def approve(context, params):
+        modes.append(params.mode)
+        await asyncio.to_thread(settle, params.url.split("/")[-2])
+        return ElicitResult(action="accept")
+
+    def settle(pk):
+        with contextlib.closing(connection):
+            approvals.settle(approvals.pending().get(pk=pk), True, by="test")
+
+    modes = []
+    allow("refund", "read", approval=True)
+    http = httpx2.AsyncClient(headers=bearer(plane.mint(scope="read")))
+    through(streamable_http_client(url, http_client=http), refund(1), elicitation_callback=approve)
+    assert (modes, runs) == (["url"], [1])
 
 
 def test_a_template_does_not_lend_its_policy(ask):

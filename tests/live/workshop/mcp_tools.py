@@ -58,6 +58,20 @@ def threads(progress: Progress) -> list[str]:
 
 
 @tool
+def worker() -> str:
+    time.sleep(PAUSE)
+    return str(os.getpid())
+
+
+@tool
+def tally(file: str) -> str:
+    """Leave a mark that no rollback takes back."""
+    with Path(file).open("a") as marks:
+        marks.write("ran\n")
+    return "Ran."
+
+
+@tool
 def keys() -> list[str]:
     return list(Issue.objects.values_list("key", flat=True))
 
