@@ -23,7 +23,7 @@ from subactid_mcp.policy.decision import Rule, decide
 from subactid_mcp.policy.store import is_blocked, read_standing
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry.entries import Bound, Entry, Helpers, Missing
-from subactid_mcp.spending import Spending
+from subactid_mcp.spending import spend_and_record
 from subactid_mcp.tokens.caller import Caller
 from subactid_mcp.tokens.verifier import MAX_REMEMBERED_TOKENS, get_verifier
 from subactid_mcp.users import with_user
@@ -124,8 +124,9 @@ class Session:
             bound = _bind(entry, arguments, self.caller, helpers)
             # Invalid arguments run nothing, and a completion is a keystroke: neither spends.
             if (rule.rate or rule.approval) and isinstance(bound, Bound) and not completing:
-                spending = Spending(rule, self.caller, entry, arguments)
-                outcome = spending.record(event, bound.arguments, self.request)
+                outcome = spend_and_record(
+                    event, rule, self.caller, entry, arguments, bound.arguments, self.request
+                )
                 if isinstance(outcome, Refusal):
                     raise _refused(event, labels, outcome)
                 telemetry.count_decision(labels, "allow", "")

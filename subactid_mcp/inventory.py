@@ -33,7 +33,7 @@ class Item:
 
     @property
     def state(self) -> State:
-        if self.policy is not None and not self.policy.enabled:
+        if self.policy and not (self.policy.rule().enabled if self.scopes else self.policy.enabled):
             return State.OFF
         if self.entry is None:
             return State.GONE
@@ -57,9 +57,9 @@ class Item:
 
     @property
     def has_drifted(self) -> bool:
-        if not (self.entry and self.policy and (self.policy.fingerprint or self.policy.pinned)):
-            return False
-        return self.entry.fingerprint != self.policy.fingerprint
+        return bool(
+            self.entry and self.policy and self.entry.fingerprint != self.policy.fingerprint
+        )
 
     def drift(self) -> list[str]:
         """Return how the definition differs from the accepted one, as a unified diff."""

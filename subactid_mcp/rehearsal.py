@@ -7,21 +7,25 @@ from datetime import datetime
 from time import time
 from typing import Any, NamedTuple
 
+from django.core.exceptions import ValidationError
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from subactid_mcp.audit.events import KIND_OF_EVENT, identity
 from subactid_mcp.audit.search import Search
+from subactid_mcp.conf import get_config
 from subactid_mcp.policy import changes, rates
 from subactid_mcp.policy.decision import Rule, decide
 from subactid_mcp.policy.files import Key
 from subactid_mcp.policy.store import is_blocked, read_standing
-from subactid_mcp.refusals import Refusal
+from subactid_mcp.policy.validators import validate_agents
+from subactid_mcp.refusals import REASONS, Refusal
 from subactid_mcp.registry import registry
 from subactid_mcp.tokens.caller import Actor, Caller
 from subactid_mcp.users import with_user
 
 # In the order in which the guard asks, by the reason that each refuses with.
+_TOKEN_QUESTION = _("Such a token would be accepted")
 _QUESTIONS = {
     "unknown_user": _("The human has an active account, if the site maps them"),
     "blocked": _("No block names the human, an agent or the task"),
@@ -57,13 +61,28 @@ class Explanation(NamedTuple):
     reason: str
 
 
-def explain(caller: Caller, kind: str, name: str) -> Explanation:
+def _token_fault(agents: Sequence[str]) -> str:
+    try:
+        validate_agents(" ".join(agents))
+    except ValidationError:
+        return "malformed_token"
+    if not agents and get_config().require_actor:
+        return "no_actor"
+    return "delegation_too_deep" if len(agents) > get_config().max_delegation_depth else ""
+
+
+def explain(
+    kind: str, name: str, sub: str, agents: Sequence[str], scopes: Sequence[str], task: str
+) -> Explanation:
+    if reason := _token_fault(agents):
+        return Explanation([Step("no", _TOKEN_QUESTION, REASONS[reason].description)], reason)
+    caller = imagined_caller(sub, agents, scopes, task)
     entry = registry.get(kind, name)
     try:
         caller = with_user(caller)
         rules, blocked = read_standing(identity(caller.claims), kind, entry.name if entry else "")
         rule = decide(caller, rules.get(name), entry, blocked=blocked)
-        if rule.rate:
+        if rule.rate and not rule.approval:
             rates.check(caller, kind, name, rule.rate, time())
     except Refusal as refusal:
         reasons = list(_QUESTIONS)
@@ -85,14 +104,16 @@ class _Simulation:
         self._rules = rules
         self._recent: defaultdict[tuple[Any, ...], deque[float]] = defaultdict(deque)
 
-    def verdict(self, caller: Caller, key: Key, at: datetime) -> str:
+    def verdict(self, caller: Caller, key: Key, call: Mapping[str, Any], is_valid: bool) -> str:
         entry = registry.get(*key)
         try:
             rule = decide(caller, self._rules.get(key) if entry else None, entry, blocked=False)
         except Refusal as refusal:
             return refusal.reason
-        if rule.rate:
-            times, now = self._recent[key, caller.sub, caller.agents[:1]], at.timestamp()
+        # A request for approval spends nothing. The repeat that follows it does.
+        is_asking = rule.approval and call["reason"] == "approval_required"
+        if rule.rate and is_valid and not is_asking:
+            times, now = self._recent[key, caller.sub, caller.agents[:1]], call["at"].timestamp()
             while times and times[0] + rule.rate.seconds <= now:
                 times.popleft()
             if len(times) >= rule.rate.calls:
@@ -107,6 +128,10 @@ class Difference(NamedTuple):
     name: str
     agent: str
     sub: str
+
+    @property
+    def narrows(self) -> bool:
+        return self.before == "allowed" or self.after not in ("allowed", "approval_required")
 
 
 @functools.lru_cache(4096)
@@ -127,6 +152,11 @@ def replay(wanted: Mapping[Key, Rule], since: datetime) -> tuple[int, Counter[Di
     changed = {key: after for key, (_before, after) in changes.plan(wanted).items()}
     before, after = _Simulation(today), _Simulation({**today, **changed})
     blocked = functools.lru_cache(4096)(lambda caller: is_blocked(identity(caller.claims)))
+    invalid = {
+        event["parent_id"]
+        for batch in Search({"reason": "invalid_arguments"}, since).batches()
+        for event in batch
+    }
     tried, differences = 0, Counter[Difference]()
     for call in _calls(since):
         tried += 1
@@ -134,9 +164,13 @@ def replay(wanted: Mapping[Key, Rule], since: datetime) -> tuple[int, Counter[Di
             continue
         agents = tuple(link["sub"] for link in call["chain"])
         caller = _caller_of(call["sub"], agents, call["scopes"], call["task_id"])
-        verdicts = before.verdict(caller, key, call["at"]), after.verdict(caller, key, call["at"])
+        verdicts = [
+            each.verdict(caller, key, call, call["id"] not in invalid) for each in (before, after)
+        ]
         # A move from one refusal to another changes nothing for anyone.
         is_felt = verdicts[0] != verdicts[1] and {"allowed", "approval_required"} & set(verdicts)
         if is_felt and not blocked(caller):
-            differences[Difference(*verdicts, call["tool"], call["act"], call["sub"])] += 1
+            differences[
+                Difference(verdicts[0], verdicts[1], call["tool"], call["act"], call["sub"])
+            ] += 1
     return tried, differences

@@ -9,6 +9,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from subactid_mcp.admin.base import PagesAdmin, author
+from subactid_mcp.audit.events import clean
 from subactid_mcp.models import Block
 from subactid_mcp.policy import changes
 
@@ -26,10 +27,13 @@ class BlockAdmin(PagesAdmin):
         if request.method != "POST" or not self.has_add_permission(request):
             raise PermissionDenied
         kind, _colon, value = request.POST.get("target", "").partition(":")
+        existing = Block.objects.filter(kind=clean(kind), value=clean(value)).first()
+        note = "" if existing else request.POST.get("note", "")
         try:
-            block = changes.block(
-                kind, value, note=request.POST.get("note", ""), by=author(request)
-            )
+            if existing and existing.is_active:
+                block = existing
+            else:
+                block = changes.block(kind, value, note=note, by=author(request))
         except ValidationError as error:
             messages.error(request, " ".join(error.messages))
             return HttpResponseRedirect(self.url("block_changelist"))

@@ -20,5 +20,6 @@ class ExplainForm(forms.Form):
     def explanation(self) -> Any:
         data = self.cleaned_data
         agents, scopes = data["agents"].split(), data["scopes"].split()
-        caller = rehearsal.imagined_caller(data["sub"], agents, scopes, data["task"])
-        return rehearsal.explain(caller, data["kind"], data["name"])
+        return rehearsal.explain(
+            data["kind"], data["name"], data["sub"], agents, scopes, data["task"]
+        )

@@ -4,7 +4,9 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext_lazy as _
 
+from subactid_mcp import jsontext
 from subactid_mcp.models import Scope, ToolPolicy
+from subactid_mcp.policy.files import as_table
 from subactid_mcp.policy.validators import validate_scope_name
 
 CONTROLS = ["agents", "rate", "needs_approval", "pinned"]
@@ -26,6 +28,8 @@ class ToolPolicyForm(forms.ModelForm):  # type: ignore[type-arg]
         help_text=_("One that is not listed yet, such as jira:read."),
     )
 
+    as_opened = forms.CharField(required=False, widget=forms.HiddenInput)
+
     class Meta:
         model = ToolPolicy
         fields = ["kind", "name", "scopes", "high_risk", "enabled", *CONTROLS]
@@ -35,9 +39,15 @@ class ToolPolicyForm(forms.ModelForm):  # type: ignore[type-arg]
         super().__init__(*args, **options)
         if "scopes" in self.fields:
             self.fields["scopes"].queryset = Scope.objects.all()  # type: ignore[attr-defined]
+        if self.instance.pk:
+            self.initial["as_opened"] = jsontext.digest(as_table(self.instance.rule()))
 
     def clean(self) -> None:
         super().clean()
+        # Saving an old page would undo whatever someone has tightened since.
+        if self.cleaned_data.get("as_opened") not in ("", None, self.initial.get("as_opened")):
+            message = _("Someone has changed this policy since you opened it. Open it again.")
+            raise ValidationError(message, code="stale")
         if (
             not self.has_error("scopes")
             and not self.has_error("new_scope")

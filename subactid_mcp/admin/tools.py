@@ -152,7 +152,16 @@ class ToolPolicyAdmin(PagesAdmin):
     def get_fields(self, request: HttpRequest, obj: ToolPolicy | None = None) -> Any:
         writes = obj is None or self.has_change_permission(request, obj)
         new_scope = ["new_scope"] if writes and may(request, "add", "scope") else []
-        return ["name", "kind", "scopes", *new_scope, "high_risk", *CONTROLS, "enabled"]
+        return [
+            "name",
+            "kind",
+            "scopes",
+            *new_scope,
+            "high_risk",
+            *CONTROLS,
+            "enabled",
+            *["as_opened"] * writes,
+        ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: ToolPolicy | None = None) -> Any:
         # Renaming would hand one tool's scopes to another without a look at it.

@@ -69,9 +69,8 @@ def add_actions(parser: ArgumentParser) -> None:
     for name in ("diff", "apply", "replay"):
         parsers[name].add_argument("file", metavar="FILE")
     for name in ("block", "unblock"):
-        target = parsers[name].add_mutually_exclusive_group(required=True)
         for flag in ("--agent", "--sub", "--task"):
-            target.add_argument(flag)
+            parsers[name].add_argument(flag, **_SEVERAL, default=[])
     _add_controls(parsers["allow"])
     parsers["block"].add_argument("--note", default="")
     parsers["block"].add_argument("--until", type=_time, help='Such as "2026-09-09 18:00".')

@@ -1,21 +1,21 @@
 """A person's approval of one exact call."""
 
-import json
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic_core import to_jsonable_python
 
 from subactid_mcp import jsontext
 from subactid_mcp.audit import writer
 from subactid_mcp.audit.events import Event, operator_event
 from subactid_mcp.conf import get_config
 from subactid_mcp.database import lock
+from subactid_mcp.policy import display
 from subactid_mcp.policy.models import Approval
 from subactid_mcp.refusals import Refusal
+from subactid_mcp.registry.entries import Entry, without_noise
 from subactid_mcp.tokens.caller import Caller
 
 #: How long a request waits for a person, and then an approval for its call.
@@ -27,25 +27,24 @@ _KEPT = timedelta(days=1)
 State = Approval.State
 
 
-def _for_a_person(arguments: Mapping[str, Any]) -> str:
-    data = to_jsonable_python(arguments, fallback=str, bytes_mode="base64")
-    text = json.dumps(data, indent=2, ensure_ascii=False)
-    if len(text) > MAX_ARGUMENTS_LENGTH:
-        limit = f"{MAX_ARGUMENTS_LENGTH:,} characters"
-        raise Refusal("approval_required", f"A person cannot review arguments of over {limit}.")
-    # Invisible and direction-changing characters could make one value look like another.
-    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
-
-
 class Petition:
-    """One call that needs approval. It is bound to the arguments as they were sent, since a
-    validated value's JSON may leave parts out."""
+    """One call that needs approval."""
 
-    def __init__(self, caller: Caller, kind: str, name: str, sent: Mapping[str, Any]) -> None:
-        self._caller, self._kind, self._name = caller, kind, name
-        self._binding = jsontext.digest(
-            [caller.sub, caller.agents, caller.task_id, kind, name, sent]
-        )
+    def __init__(
+        self, caller: Caller, entry: Entry, sent: Mapping[str, Any], validated: Mapping[str, Any]
+    ) -> None:
+        self._caller, self._kind, self._name = caller, entry.kind, entry.name
+        parameters = entry.input_schema.get("properties", {})
+        made = {
+            name: display.MADE_LATER
+            for name in validated.keys() & parameters.keys() - sent.keys()
+            if "default" not in parameters[name]
+        }
+        self._shown = display.as_text({**validated, **made})
+        # Both forms: what is shown masks secrets, and what was sent lacks defaults.
+        call = [entry.kind, entry.name, entry.fingerprint, without_noise(sent, entry.input_schema)]
+        who = [caller.sub, caller.agents, caller.task_id]
+        self._binding = jsontext.digest([who, call, self._shown])
 
     def _open(self) -> Any:
         return Approval.objects.filter(binding=self._binding, expires_at__gt=timezone.now())
@@ -59,9 +58,12 @@ class Petition:
         Approval.objects.filter(pk=approval.pk).update(state=State.SPENT)
         return str(approval.pk)
 
-    def file(self, who: Event, validated: Mapping[str, Any]) -> tuple[Approval, bool]:
+    def file(self, who: Event) -> tuple[Approval, bool]:
         """Return this call's request, and whether it is new. Raise `Refusal` if none can be."""
-        shown, user = _for_a_person(validated), self._caller.user
+        if len(self._shown) > MAX_ARGUMENTS_LENGTH:
+            limit = f"{MAX_ARGUMENTS_LENGTH:,} characters"
+            raise Refusal("approval_required", f"A person cannot review arguments of over {limit}.")
+        shown, user = display.revealed(self._shown), self._caller.user
         with transaction.atomic(using=get_config().database):
             lock(jsontext.digest([who["sub"], who["act"]]), Approval)
             if existing := self._open().exclude(state=State.SPENT).first():

@@ -67,7 +67,7 @@ def take_definition(policy: ToolPolicy) -> None:
 
 def save(policy: ToolPolicy, scopes: Iterable[str]) -> None:
     """Save a policy with exactly these scopes, creating those that are new."""
-    if not policy.fingerprint:
+    if policy.pk is None and not policy.fingerprint:
         take_definition(policy)
     policy.clean_fields()
     policy.save()
@@ -103,6 +103,8 @@ def allow(
     ToolPolicy(kind=kind, name=name).clean_fields()
     with recorded([(kind, name)], by=by):
         policy = _find(kind, name)
+        if "rate" not in controls:
+            policy.clean_fields()  # Or a limit that cannot be read would be dropped.
         rule = policy.rule()
         scopes = frozenset(scopes) or rule.scopes
         _store(policy, dataclasses.replace(rule, scopes=scopes, enabled=True, **controls))
@@ -136,7 +138,9 @@ def plan(wanted: Mapping[Key, Rule]) -> dict[Key, tuple[Rule | None, Rule]]:
         if rule.pin and not rule.definition:
             # A file that names no definition keeps the accepted one, or takes the code's.
             entry = registry.get(*key)
-            accepted = _find(*key).fingerprint or (entry.fingerprint if entry else "")
+            accepted = _find(*key).fingerprint or (
+                entry.fingerprint if entry and key not in before else ""
+            )
             rule = dataclasses.replace(rule, definition=accepted)
         after[key] = rule
     return {k: (before.get(k), after[k]) for k in sorted(after) if before.get(k) != after[k]}
@@ -157,7 +161,7 @@ def block(
     wanted = Block(kind=kind, value=clean(value.strip()), note=note, until=until)
     wanted.full_clean(validate_unique=False, validate_constraints=False)
     with recorded_blocks([(kind, wanted.value)], by=by):
-        options = {"note": note, "until": until}
+        options = {"until": until, **({"note": note} if note else {})}
         return Block.objects.update_or_create(options, kind=kind, value=wanted.value)[0]
 
 

@@ -188,6 +188,8 @@ class Block(OwnModel):
         self.value = clean(self.value)
         if self.kind == self.Kind.AGENT and self.value:
             validate_agent(self.value)
+        if self.until and self.until.year >= 9999:
+            raise ValidationError({"until": _("For a block with no end, leave this empty.")})
         if self._state.adding and not self.is_active:
             raise ValidationError({"until": _("That time has passed.")})
 

@@ -1,8 +1,12 @@
+import json
+import uuid
+
 import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
 from mcp_types.methods import validate_server_result
+from pydantic import BaseModel, Field
 
 from subactid_mcp import tool
 from subactid_mcp.models import Approval, AuditEvent
@@ -11,6 +15,7 @@ from subactid_mcp.signals import approval_requested
 from subactid_mcp.testing import allow
 from subactid_mcp.users import ByField
 from tests.admin.support import LOG, Page, staff
+from tests.policy.support import redeploy
 from tests.support import MODERN, events
 
 QUEUE = "/admin/subactid_mcp/approval/"
@@ -174,3 +179,42 @@ def test_the_queue(admin_client, ann):
     assert Page(staff("view_approval"), QUEUE).href("Review") is None
     admin_client.post(Page(admin_client, QUEUE).href("Review"), {"answer": "approve"})
     assert ann.call("pay", amount=5).reason is None
+
+
+class Order(BaseModel):
+    admin: bool = Field(default=False, exclude=True)
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+
+def test_the_person_sees_all_that_runs(admin_client, agent, allowed):
+    @allowed
+    def place(
+        order: Order,
+        names: dict[int, str],
+        raw: bytes,
+        key: uuid.UUID = Field(default_factory=uuid.uuid4),  # noqa: B008
+    ): ...
+
+    def send(names):
+        return agent.call("place", order={"admin": True}, names=names, raw="rm")
+
+    allow("place", approval=True)
+    refused = send({"01": "evil", "1": "safe\u3164"})
+    later = "(made when the call runs)"
+    shown = Approval.objects.get().arguments
+    assert json.loads(shown) == {
+        "key": later,
+        "names": {"1": "safe\u3164"},
+        "order": {"admin": True, "id": later},
+        "raw": "b'rm'",
+    }
+    assert shown.isascii()
+    answer(admin_client, refused)
+    assert send({"1": "safe\u3164", "01": "evil"}).reason == "approval_required"
+    assert send({"01": "evil", "1": "safe\u3164"}).reason is None
+
+
+def test_an_approval_does_not_outlive_the_definition_it_was_given_for(admin_client, ann):
+    answer(admin_client, ann.call("pay", amount=5))
+    redeploy("pay", "Pay twice.")
+    assert ann.call("pay", amount=5).reason == "approval_required"

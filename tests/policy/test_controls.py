@@ -189,8 +189,9 @@ def test_drift_is_shown_and_a_pin_refuses_until_it_is_accepted(admin_client, age
 
 
 def test_a_pin_made_before_the_code_existed_holds(agent):
-    allow("later", "read", pin=True)
+    allow("later", "read")
     tool(lambda: None, name="later")
+    allow("later", pin=True)
     assert agent.call("later").reason == "definition_changed"
 
 
@@ -208,3 +209,33 @@ def test_the_standing_controls_cost_no_query(agent, runs, django_assert_num_quer
     allow("echo", agents=["agent:test"], pin=True)
     with django_assert_num_queries(2):
         assert agent.call("echo").reason is None
+
+
+def test_an_old_page_cannot_undo_a_newer_control(admin_client, runs):
+    url = f"{TOOLS}{ToolPolicy.objects.get().pk}/change/"
+    [seen] = [a["value"] for _, a in Page(admin_client, url).tags if a.get("name") == "as_opened"]
+    form = {"new_scope": "read", "enabled": "on", "as_opened": seen}
+    assert admin_client.post(url, form).status_code == 302
+    allow("echo", approval=True)
+    assert b"since you opened it" in admin_client.post(url, form).content
+    assert ToolPolicy.objects.get().needs_approval
+
+
+def test_blocks_are_not_lost(admin_client):
+    policy("block", "--agent", "agent:a", "--agent", "agent:b", "--note", "Why")
+    policy("block", "--agent", "agent:a")
+    admin_client.post(f"{BLOCKS}now/", {"target": "agent:agent:b", "note": "Other"})
+    assert list(Block.objects.values_list("value", "note")) == [
+        ("agent:a", "Why"),
+        ("agent:b", "Why"),
+    ]
+    assert "not one agent's id" in failing("block", "--agent", "agent:c,agent:d")[1]
+    assert "not valid UTF-8" in failing("deny", "\udcff")[1]
+    far = {"kind": "sub", "value": "a", "until_0": "9999-12-31", "until_1": "23:59"}
+    assert b"leave this empty" in admin_client.post(f"{BLOCKS}add/", far).content
+
+
+def test_a_limit_that_cannot_be_read_is_not_dropped(runs):
+    ToolPolicy.objects.update(rate="5/min")
+    assert "switched off" in policy("list")
+    assert "Write a rate like" in failing("allow", "echo", "--high-risk")[1]

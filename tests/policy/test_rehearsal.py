@@ -130,9 +130,8 @@ def test_controls_only_narrow_and_lists_follow_the_standing_rules(
         and chain[-1] in controls.get("agents", chain)
         and not (drifted and "pin" in controls)
     )
-    caller = rehearsal.imagined_caller("ann", chain, sorted(held), "t1")
     for _ in range(2):
-        foretold = rehearsal.explain(caller, "tool", "t").reason
+        foretold = rehearsal.explain("tool", "t", "ann", chain, sorted(held), "t1").reason
         reason = client.call("t").reason
         assert (reason or "") == foretold
         assert reason is not None or was_allowed
@@ -142,3 +141,22 @@ def test_controls_only_narrow_and_lists_follow_the_standing_rules(
             == (reason in (None, "rate_limited", "approval_required"))
         )
     transaction.savepoint_rollback(savepoint)
+
+
+def test_explain_knows_which_tokens_would_not_get_in(runs):
+    for agents, reason in (
+        ([], "no_actor"),
+        (["x"], "malformed_token"),
+        (["agent:a"] * 2000, "delegation_too_deep"),
+    ):
+        assert rehearsal.explain("tool", "echo", "ann", agents, ["read"], "").reason == reason
+
+
+def test_replay_counts_only_what_would_spend(agent, runs, tmp_path):
+    allow("echo", approval=True)
+    for arguments in ({}, {}, {"txt": "typo"}, {"txt": "typo"}):
+        agent.call("echo", **arguments)
+    (path := tmp_path / "policy.toml").write_text(policy("export") + 'rate = "1/hour"')
+    assert policy("replay", path).endswith("0 would newly be refused and 0 newly allowed.\n")
+    path.write_text("version = 1")
+    assert policy("replay", path).endswith("4 would newly be refused and 0 newly allowed.\n")

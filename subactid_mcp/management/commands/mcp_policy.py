@@ -23,8 +23,10 @@ from subactid_mcp.registry import registry
 _BAD_INPUT = 2
 
 
-def _target(options: Mapping[str, Any]) -> tuple[str, str]:
-    return next((kind, options[kind]) for kind in Block.Kind.values if options[kind] is not None)
+def _targets(options: Mapping[str, Any]) -> list[files.Key]:
+    if not (named := [(kind, value) for kind in Block.Kind.values for value in options[kind]]):
+        raise ValidationError("Name an --agent, a --sub or a --task.")
+    return named
 
 
 class Command(BaseCommand):
@@ -38,6 +40,8 @@ class Command(BaseCommand):
             getattr(self, f"_{action}")(**options)
         except ValidationError as error:
             raise CommandError(" ".join(error.messages), returncode=_BAD_INPUT) from None
+        except UnicodeEncodeError:
+            raise CommandError("An argument is not valid UTF-8.", returncode=_BAD_INPUT) from None
         except files.PolicyFileError as error:
             raise CommandError(str(error), returncode=_BAD_INPUT) from None
 
@@ -76,14 +80,15 @@ class Command(BaseCommand):
         self.stdout.write("\n".join([*drift, f"Accepted {name}."]))
 
     def _block(self, note: str, until: datetime | None, **options: Any) -> None:
-        block = changes.block(*_target(options), note=note, until=until, by=operator())
-        self.stdout.write(f"Blocked {block}{f' until {format_time(until)}' if until else ''}.")
+        for kind, value in _targets(options):
+            block = changes.block(kind, value, note=note, until=until, by=operator())
+            self.stdout.write(f"Blocked {block}{f' until {format_time(until)}' if until else ''}.")
 
     def _unblock(self, **options: Any) -> None:
-        kind, value = _target(options)
-        if not changes.unblock(kind, value, by=operator()):
-            raise CommandError(f"There is no block on the {kind} {value}.")
-        self.stdout.write(f"Unblocked {value}.")
+        for kind, value in _targets(options):
+            if not changes.unblock(kind, value, by=operator()):
+                raise CommandError(f"There is no block on the {kind} {value}.")
+            self.stdout.write(f"Unblocked {value}.")
 
     def _list(self, **_: Any) -> None:
         rows = [
@@ -121,8 +126,7 @@ class Command(BaseCommand):
 
     def _explain(self, name: str, kind: str, sub: str, task: str, **options: Any) -> None:
         scopes = " ".join(options["scope"]).split()
-        caller = rehearsal.imagined_caller(sub, options["agent"], scopes, task)
-        steps, reason = rehearsal.explain(caller, kind, name)
+        steps, reason = rehearsal.explain(kind, name, sub, options["agent"], scopes, task)
         for step in steps:
             self.stdout.write(f"{step.answer:<5} {step.question}. {step.note}".rstrip())
         if reason:
@@ -136,8 +140,8 @@ class Command(BaseCommand):
         if rows:
             header = ("TODAY", "WITH THE FILE", "TOOL", "AGENT", "HUMAN", "CALLS")
             self.stdout.write(format_table(header, rows))
-        refused = sum(calls for each, calls in differences.items() if each.before == "allowed")
-        allowed = sum(calls for each, calls in differences.items() if each.after == "allowed")
+        refused = sum(calls for each, calls in differences.items() if each.narrows)
+        allowed = differences.total() - refused
         self.stdout.write(
             f"Of {tried} calls since {format_time(since)}, {refused} would newly be refused "
             f"and {allowed} newly allowed."
