@@ -4,7 +4,7 @@ import difflib
 import functools
 import ipaddress
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
@@ -49,6 +49,7 @@ class Config:
     allowed_origins: frozenset[str] = frozenset()
     resource_url: str | None = None
     database: str = "default"
+    audit_keys: tuple[str, ...] = field(default=(), repr=False)
     max_body_bytes: int = 4 * 1024 * 1024
     max_json_depth: int = 64
     max_batch_length: int = 50
@@ -147,6 +148,16 @@ def _callable(value: object) -> object:
     return found
 
 
+def _audit_keys(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple) or not all(isinstance(key, str) for key in value):
+        raise ValueError("must be a list of strings")
+    if any(len(key) < 32 or key != key.strip() for key in value):
+        raise ValueError("must hold keys of 32 characters or more, with no outer white space")
+    if value and settings.SECRET_KEY in value:
+        raise ValueError("must not hold SECRET_KEY, whose rotation would orphan old seals")
+    return tuple(value)
+
+
 def _database_alias(value: object) -> str:
     if (alias := _text(value)) not in settings.DATABASES:
         raise ValueError(f"must be an alias in DATABASES, not {value!r}")
@@ -170,6 +181,7 @@ _PARSERS: Mapping[str, Callable[[Any], Any]] = {
     "ALLOWED_ORIGINS": _origins,
     "RESOURCE_URL": normalise_url,
     "DATABASE": _database_alias,
+    "AUDIT_KEYS": _audit_keys,
     "MAX_BODY_BYTES": _whole_number(1),
     "MAX_JSON_DEPTH": _whole_number(8, 200),
     "MAX_BATCH_LENGTH": _whole_number(1),

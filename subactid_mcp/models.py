@@ -1,4 +1,13 @@
-from subactid_mcp.audit.models import AuditEvent
+from subactid_mcp.audit.models import AuditEvent, Seal
 from subactid_mcp.policy.models import Approval, Block, RateUse, RequiredScope, Scope, ToolPolicy
 
-__all__ = ["Approval", "AuditEvent", "Block", "RateUse", "RequiredScope", "Scope", "ToolPolicy"]
+__all__ = [
+    "Approval",
+    "AuditEvent",
+    "Block",
+    "RateUse",
+    "RequiredScope",
+    "Scope",
+    "Seal",
+    "ToolPolicy",
+]

@@ -15,6 +15,7 @@ from subactid_mcp.admin.base import PagesAdmin, with_query
 from subactid_mcp.admin.event_page import event_context
 from subactid_mcp.admin.explanations import EXPLANATIONS
 from subactid_mcp.admin.overview import RANGES, Overview
+from subactid_mcp.audit import sealing
 from subactid_mcp.audit.events import EVENTS
 from subactid_mcp.audit.export import FORMATS
 from subactid_mcp.audit.forms import SearchForm, TimeField
@@ -108,7 +109,7 @@ class AuditEventAdmin(PagesAdmin):
                 "jsonl_url": self.url("auditevent_export", **filters, format="jsonl"),
                 **self._paged(request, form, newest_first=True),
             }
-        title = gettext("Audit log")
+        title, context["seal"] = gettext("Audit log"), sealing.latest()
         return self.render(
             request, "events.html", title=title, reasons=EXPLANATIONS, event_names=EVENTS, **context
         )

@@ -26,6 +26,7 @@ EVENTS = (
     "request",
     "policy.change",
     "approval.settle",
+    "audit.prune",
 )
 
 _LINE_KEYS = (

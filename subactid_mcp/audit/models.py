@@ -42,7 +42,7 @@ class AppendOnlyModel(OwnModel):
     class Meta:
         abstract = True
         base_manager_name = "objects"
-        default_permissions = ("view",)
+        default_permissions: tuple[str, ...] = ("view",)
 
     def save(self, **options: Any) -> None:
         if not self._state.adding:
@@ -106,3 +106,27 @@ class AuditEvent(AppendOnlyModel):
 
     def __str__(self) -> str:
         return f"{self.event} {self.tool or self.route}".strip()
+
+
+class Seal(AppendOnlyModel):
+    """A checkpoint over the events with ids above `after_id`, up to `last_id`."""
+
+    number = models.BigIntegerField(primary_key=True)
+    after_id = models.BigIntegerField(null=True)
+    last_id = models.BigIntegerField()
+    rows = models.PositiveIntegerField()
+    digest = models.CharField(max_length=64)
+    columns = models.JSONField()
+    newest_at = models.DateTimeField(null=True)
+    sealed_at = models.DateTimeField()
+    #: The events of every checkpoint up to this number have been pruned.
+    pruned_through = models.BigIntegerField()
+    previous = models.CharField(max_length=64, blank=True)
+    key_id = models.CharField(max_length=16)
+    mac = models.CharField(max_length=64)
+
+    class Meta(AppendOnlyModel.Meta):
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"checkpoint {self.number}"

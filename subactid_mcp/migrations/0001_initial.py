@@ -79,6 +79,28 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Seal",
+            fields=[
+                ("number", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("after_id", models.BigIntegerField(null=True)),
+                ("last_id", models.BigIntegerField()),
+                ("rows", models.PositiveIntegerField()),
+                ("digest", models.CharField(max_length=64)),
+                ("columns", models.JSONField()),
+                ("newest_at", models.DateTimeField(null=True)),
+                ("sealed_at", models.DateTimeField()),
+                ("pruned_through", models.BigIntegerField()),
+                ("previous", models.CharField(blank=True, max_length=64)),
+                ("key_id", models.CharField(max_length=16)),
+                ("mac", models.CharField(max_length=64)),
+            ],
+            options={
+                "abstract": False,
+                "default_permissions": (),
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
             name="AuditEvent",
             fields=[
                 (

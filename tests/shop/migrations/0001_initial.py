@@ -1,7 +1,8 @@
 import django.db.models.deletion
-import tests.shop.models
 from django.conf import settings
 from django.db import migrations, models
+
+import tests.shop.models
 
 
 class Migration(migrations.Migration):

@@ -1,0 +1,84 @@
+"""Closes the rows since the last checkpoint. It takes no lock, so calls never wait for it."""
+
+import time
+from collections.abc import Iterator
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from subactid_mcp.audit import checkpoints
+from subactid_mcp.audit.checkpoints import AuditError
+from subactid_mcp.audit.models import AuditEvent, Seal
+from subactid_mcp.conf import get_config
+from subactid_mcp.database import own_connection
+
+#: A fault is located to a range, and a range is pruned in one transaction.
+MAX_ROWS = 5000
+WAIT_SECONDS = 60
+
+_WRITERS = """
+    SELECT virtualtransaction FROM pg_locks
+    WHERE relation = %s::regclass AND mode = 'RowExclusiveLock'
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND pid IS DISTINCT FROM pg_backend_pid()
+"""
+
+
+def _writers() -> set[str]:
+    with own_connection().cursor() as cursor:
+        cursor.execute(_WRITERS, [AuditEvent._meta.db_table])
+        return {row[0] for row in cursor.fetchall()}
+
+
+def _settled_id() -> int | None:
+    """Return an id at or below which no row can still appear."""
+    newest: int | None = AuditEvent.objects.order_by("-id").values_list("id", flat=True).first()
+    if own_connection().vendor == "postgresql":
+        # Rows commit out of id order. Whoever has drawn a lower id holds this lock until then.
+        deadline, waiting = time.monotonic() + WAIT_SECONDS, _writers()
+        while waiting := waiting and waiting & _writers():
+            if time.monotonic() > deadline:
+                raise AuditError(f"A transaction has been writing events for {WAIT_SECONDS} s.")
+            time.sleep(0.02)
+    return newest
+
+
+def latest() -> Seal | None:
+    seal: Seal | None = Seal.objects.order_by("-number").first()
+    return seal
+
+
+def append(before: Seal | None, last_id: int, pruned_through: int | None = None) -> Seal:
+    """Seal the rows after `before`. Raise `IntegrityError` if another process just did."""
+    after_id, columns = before.last_id if before else None, checkpoints.all_columns()
+    found = checkpoints.measure(checkpoints.rows_in(after_id, last_id), columns)
+    seal = Seal(
+        number=before.number + 1 if before else 1,
+        after_id=after_id,
+        last_id=last_id,
+        columns=columns,
+        sealed_at=timezone.now(),
+        pruned_through=pruned_through or (before.pruned_through if before else 0),
+        previous=before.mac if before else "",
+        **found._asdict(),
+    )
+    checkpoints.sign(seal)
+    with transaction.atomic(using=get_config().database):
+        seal.save()
+    return seal
+
+
+def seal() -> Iterator[Seal]:
+    """Yield each new checkpoint, once it is committed."""
+    checkpoints.keys()
+    if (end := _settled_id()) is None:
+        return
+    while (before := latest()) is None or before.last_id < end:
+        ids = checkpoints.rows_in(before.last_id if before else None, end).values_list(
+            "id", flat=True
+        )
+        try:
+            yield append(before, next(iter(ids[MAX_ROWS - 1 : MAX_ROWS]), end))
+        except IntegrityError:
+            if latest() == before:
+                raise

@@ -1,0 +1,116 @@
+"""Checks the sealed rows against their checkpoints."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from django.core.exceptions import FieldError
+
+from subactid_mcp.audit import checkpoints
+from subactid_mcp.audit.checkpoints import AuditError
+from subactid_mcp.audit.models import Seal
+from subactid_mcp.audit.sealing import latest
+
+_BATCH = 500
+
+
+class Finding(NamedTuple):
+    seal: Seal
+    faults: list[str]
+    rows_checked: int = 0
+
+
+def span(seal: Seal) -> str:
+    return f"events {(seal.after_id or 0) + 1} to {seal.last_id}"
+
+
+def seals_after(number: int | None = None) -> Iterator[Seal]:
+    seals = Seal.objects.order_by("number")
+    while batch := list((seals if number is None else seals.filter(number__gt=number))[:_BATCH]):
+        yield from batch
+        number = batch[-1].number
+
+
+def pruned_through() -> int:
+    """Only a signed checkpoint can say that rows were pruned."""
+    newest = latest()
+    is_trusted = newest and not checkpoints.fault_in(checkpoints.as_line(newest))
+    return newest.pruned_through if newest and is_trusted else 0
+
+
+def _chain_faults(seal: Seal, before: Seal | None) -> Iterator[str]:
+    expected = before.number + 1 if before else 1
+    if seal.number != expected:
+        start = before.last_id + 1 if before else 1
+        which = (
+            f"{expected} is"
+            if seal.number == expected + 1
+            else f"{expected} to {seal.number - 1} are"
+        )
+        yield f"Checkpoint {which} missing (events {start} to {seal.after_id})."
+    elif seal.previous != (before.mac if before else ""):
+        yield f"Checkpoint {seal.number} ({span(seal)}) does not follow the one before it."
+
+
+def _row_fault(seal: Seal, is_pruned: bool) -> str | None:
+    rows = checkpoints.rows_in(seal.after_id, seal.last_id)
+    if is_pruned:
+        return "were pruned, but have rows again" if rows.exists() else None
+    try:
+        found = checkpoints.measure(rows, seal.columns)
+    except (ValueError, TypeError, AttributeError, OverflowError, FieldError):
+        return "hold a value that cannot be read, so a row was changed"
+    if found.rows != seal.rows:
+        what = "removed" if found.rows < seal.rows else "inserted"
+        return f"have {found.rows} rows where {seal.rows} were sealed, so rows were {what}"
+    return (
+        None if found.digest == seal.digest else "differ from what was sealed, so a row was changed"
+    )
+
+
+def check(seal: Seal, before: Seal | None, pruned: int) -> Finding:
+    faults = list(_chain_faults(seal, before))
+    if fault := checkpoints.fault_in(checkpoints.as_line(seal)):
+        return Finding(seal, [*faults, f"Checkpoint {seal.number} ({span(seal)}) {fault}."])
+    # On a fault, look again at what is pruned: a prune may be running beside this.
+    if _row_fault(seal, seal.number <= pruned) and (
+        fault := _row_fault(seal, seal.number <= pruned_through())
+    ):
+        faults.append(f"{span(seal).capitalize()} (checkpoint {seal.number}) {fault}.")
+    return Finding(seal, faults, 0 if seal.number <= pruned else seal.rows)
+
+
+def verify() -> Iterator[Finding]:
+    checkpoints.keys()
+    before, pruned = None, pruned_through()
+    for seal in seals_after():
+        yield check(seal, before, pruned)
+        before = seal
+
+
+def _parsed(number: int, text: str) -> dict[str, Any]:
+    try:
+        line = json.loads(text)
+    except (ValueError, RecursionError):
+        line = None
+    if not isinstance(line, dict) or "mac" not in line:
+        raise AuditError(f"Line {number} of the kept checkpoints is not a line that seal printed.")
+    if fault := checkpoints.fault_in(line):
+        raise AuditError(f"The kept checkpoint on line {number} {fault}.")
+    return line
+
+
+def faults_against_kept(lines: Iterable[str]) -> Iterator[str]:
+    """The database alone cannot show that its newest checkpoints were cut off, or made again."""
+    is_empty = True
+    for number, text in enumerate(lines, start=1):
+        if not text.strip():
+            continue
+        is_empty, kept = False, _parsed(number, text)
+        stored = Seal.objects.filter(number=kept["number"]).first()
+        if stored is None or stored.mac != kept["mac"]:
+            what = "differs in" if stored else "is missing from"
+            events = f"events {(kept['after_id'] or 0) + 1} to {kept['last_id']}"
+            yield f"The kept checkpoint {kept['number']} ({events}) {what} the database."
+    if is_empty:
+        raise AuditError("The file of kept checkpoints is empty.")
