@@ -25,15 +25,15 @@ from subactid_mcp.tokens.caller import Actor, Caller
 from subactid_mcp.users import with_user
 
 # In the order in which the guard asks, by the reason that each refuses with.
-_TOKEN_QUESTION = _("Such a token would be accepted")
+_TOKEN_QUESTION = _("Would such a token be accepted?")
 _QUESTIONS = {
-    "unknown_user": _("The human has an active account, if the site maps them"),
-    "blocked": _("No block names the human, an agent or the task"),
-    "unknown_tool": _("It is in the code, and has an enabled policy"),
-    "insufficient_scope": _("The token has every scope of the policy"),
-    "agent_not_allowed": _("The policy admits this agent"),
-    "definition_changed": _("It is not pinned to another definition"),
-    "rate_limited": _("There is room under its rate limit, if it has one"),
+    "unknown_user": _("Has the human an active account, if the site maps them?"),
+    "blocked": _("Are the human, the agents and the task free of blocks?"),
+    "unknown_tool": _("Is it in the code, with an enabled policy?"),
+    "insufficient_scope": _("Has the token every scope of the policy?"),
+    "agent_not_allowed": _("Does the policy admit this agent?"),
+    "definition_changed": _("Is its definition the accepted one, if it is pinned?"),
+    "rate_limited": _("Is there room under its rate limit, if it has one?"),
 }
 # What a token or the control plane refused, no policy would have changed.
 _POLICY_REASONS = {"", "approval_required", *_QUESTIONS} - {"unknown_user"}
@@ -91,9 +91,9 @@ def explain(
         return Explanation([*(Step("yes", _QUESTIONS[r]) for r in passed), failed], refusal.reason)
     steps = [Step("yes", question) for question in _QUESTIONS.values()]
     if rule.high_risk:
-        steps.append(Step("then", gettext("The control plane must confirm the task")))
+        steps.append(Step("then", gettext("The control plane must confirm the task.")))
     if rule.approval:
-        steps.append(Step("then", gettext("A person must approve the arguments")))
+        steps.append(Step("then", gettext("A person must approve the arguments.")))
     return Explanation(steps, "approval_required" if rule.approval else "")
 
 

@@ -73,12 +73,18 @@ class PagesAdmin(ModelAdmin):
         # Django's own would look for related rows wherever the site's routers point.
         return list(map(str, objs)), {self.opts.verbose_name_plural: len(objs)}, set(), []
 
-    def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
-        request.current_app = self.admin_site.name
-        tabs = [
+    def tabs(self, request: HttpRequest) -> list[dict[str, Any]]:
+        return [
             {"label": label, "url": self.url(name)}
             for label, name in _TABS
             if may(request, "view", name.partition("_")[0])
         ]
-        shared = {**self.admin_site.each_context(request), "opts": self.opts, "tabs": tabs}
+
+    def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        shared = {
+            **self.admin_site.each_context(request),
+            "opts": self.opts,
+            "tabs": self.tabs(request),
+        }
         return TemplateResponse(request, f"admin/subactid_mcp/{template}", shared | context)

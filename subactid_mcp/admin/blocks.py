@@ -18,6 +18,11 @@ class BlockAdmin(PagesAdmin):
     fields = ["kind", "value", "note", "until"]
     list_display = ["value", "kind", "in_force", "until", "note"]
     search_fields = ["value"]
+    change_list_template = "admin/subactid_mcp/blocks.html"
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        context = {"title": gettext("Blocks"), "tabs": self.tabs(request), **(extra_context or {})}
+        return super().changelist_view(request, context)
 
     def get_urls(self) -> list[URLPattern]:
         return [self.page("now/", self.block_now_view, "now"), *super().get_urls()]

@@ -42,7 +42,7 @@ class AppendOnlyModel(OwnModel):
     class Meta:
         abstract = True
         base_manager_name = "objects"
-        default_permissions: tuple[str, ...] = ("view",)
+        default_permissions: ClassVar[tuple[str, ...]] = ("view",)
 
     def save(self, **options: Any) -> None:
         if not self._state.adding:

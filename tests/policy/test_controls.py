@@ -86,6 +86,7 @@ def test_one_click_blocks_from_an_event(admin_client, plane, runs):
     page = admin_client.post(f"{BLOCKS}now/", {"target": targets[2]}).url
     assert odd.call("echo").reason == "blocked"
     admin_client.post(page, {"note": "Why"})
+    assert "Why" in Page(admin_client, TOOLS).follow("Blocks").text
     admin_client.post(page.replace("change", "delete"), {"post": "yes"})
     assert odd.call("echo").reason is None
     last = AuditEvent.objects.filter(sub="admin:admin").order_by("id")[2]

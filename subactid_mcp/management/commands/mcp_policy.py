@@ -128,7 +128,7 @@ class Command(BaseCommand):
         scopes = " ".join(options["scope"]).split()
         steps, reason = rehearsal.explain(kind, name, sub, options["agent"], scopes, task)
         for step in steps:
-            self.stdout.write(f"{step.answer:<5} {step.question}. {step.note}".rstrip())
+            self.stdout.write(f"{step.answer:<5} {step.question} {step.note}".rstrip())
         if reason:
             raise CommandError(f"It would be refused: {reason}.")
         self.stdout.write("It would be allowed.")
