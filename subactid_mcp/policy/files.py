@@ -163,7 +163,7 @@ def loads(text: str) -> dict[Key, Rule]:
     rules = dict(_rules(document))
     # Required, or a file emptied by a failed export would switch everything off.
     if type(version) is not int or version != VERSION:
-        raise PolicyFileError(f"Its first line must be: version = {VERSION}")
+        raise PolicyFileError(f"Its first line must be version = {VERSION}, without quotes.")
     return rules
 
 
