@@ -13,6 +13,7 @@ from subactid_mcp.conf import get_config
 from subactid_mcp.guard import Session, refuse_request
 from subactid_mcp.http import challenges
 from subactid_mcp.refusals import Refusal
+from subactid_mcp.secrecy import HiddenToken
 from subactid_mcp.tokens.caller import Caller
 
 __all__ = ["TaskTokenAuthentication"]
@@ -62,8 +63,9 @@ class TaskTokenAuthentication(BaseAuthentication):
     @staticmethod
     def claims(request: HttpRequest) -> bool:
         """Tell a task token from the site's other bearer tokens. This grants nothing."""
+        token = HiddenToken(_bearer_token(request))
         try:
-            claims = jwt.decode(_bearer_token(request), options={"verify_signature": False})
+            claims = token.give_to(jwt.decode, options={"verify_signature": False})
         except jwt.PyJWTError:
             return False
         return bool(claims.get("iss") == get_config().issuer)

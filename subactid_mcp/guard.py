@@ -23,6 +23,7 @@ from subactid_mcp.policy.decision import Rule, decide
 from subactid_mcp.policy.store import is_blocked, read_standing
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry.entries import Bound, Entry, Helpers, Missing
+from subactid_mcp.secrecy import HiddenToken
 from subactid_mcp.spending import spend_and_record
 from subactid_mcp.tokens.caller import Caller
 from subactid_mcp.tokens.verifier import MAX_REMEMBERED_TOKENS, get_verifier
@@ -60,14 +61,15 @@ class Session:
         request: HttpRequest | None = None,
         long_lived: bool = False,
     ) -> None:
+        self._token = HiddenToken(unverified_token)
+        del unverified_token
         #: The site's own request, if the call came through one of its views.
         self.request = request
         self._verifier = get_verifier()
-        self._token = unverified_token
         try:
-            if not unverified_token:
+            if not self._token.text:
                 raise Refusal("missing_token")
-            self.caller = self._verifier.verify(unverified_token)
+            self.caller = self._verify()
             self._always_introspects = bool(self.caller.claims.get("introspect_required"))
             self._just_introspected = self._always_introspects and not long_lived
             if self._just_introspected:
@@ -80,7 +82,7 @@ class Session:
     def visible(self, kind: str, entries: Iterable[E]) -> list[E]:
         """Return those of the entries that this caller may use."""
         try:
-            self._verifier.verify(self._token)
+            self._verify()
             if self._always_introspects and self._long_lived:
                 self._introspect()
         except Refusal as refusal:
@@ -153,16 +155,19 @@ class Session:
         """Check the token and the user again. Return whether the token was just introspected."""
         # The transport's introspection counts for the first call only, whatever becomes of it.
         introspected, self._just_introspected = self._just_introspected, False
-        self.caller = with_user(self._verifier.verify(self._token))
+        self.caller = with_user(self._verify())
         return introspected
 
     def _confirm(self, rule: Rule, introspected: bool) -> None:
         if (rule.high_risk or self._always_introspects) and not introspected:
             self._introspect()
 
+    def _verify(self) -> Caller:
+        return self._token.give_to(self._verifier.verify)
+
     def _introspect(self) -> None:
         with telemetry.timed("introspection", {}):
-            self._verifier.introspect(self._token, self.caller)
+            self._token.give_to(self._verifier.introspect, self.caller)
 
 
 def _record(event: Event, labels: telemetry.Labels, decision: str, reason: str = "") -> int:

@@ -20,17 +20,17 @@ def _too_large(limit: int) -> UnreadableBody:
 
 def read_body(request: HttpRequest, limit: int) -> bytes:
     """Read from the stream, since `request.body` would apply DATA_UPLOAD_MAX_MEMORY_SIZE."""
-    environ = request.META
+    # META holds the token, so it gets no local name for an error report to print.
     try:
-        if length := environ.get("CONTENT_LENGTH"):
+        if length := request.META.get("CONTENT_LENGTH"):
             if (size := int(length)) > limit:
                 raise _too_large(limit)
             return request.read(max(size, 0))
         if isinstance(request, ASGIRequest):
             body = request.read(limit + 1)
-        elif environ.get("wsgi.input_terminated"):
+        elif request.META.get("wsgi.input_terminated"):
             # Django takes a WSGI body with no length as empty.
-            body = environ["wsgi.input"].read(limit + 1)
+            body = request.META["wsgi.input"].read(limit + 1)
         else:
             raise UnreadableBody(411, "This server needs a Content-Length header.")
     except (OSError, ValueError):

@@ -19,6 +19,7 @@ from subactid_mcp.protocol.messages import Reply, RpcError, notification
 from subactid_mcp.protocol.refused import request_error
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry.errors import ClientGone
+from subactid_mcp.secrecy import HiddenToken
 
 logger = logging.getLogger("subactid_mcp")
 
@@ -31,7 +32,7 @@ class StdioSessions:
 
     def __init__(self, token_file: str | None = None) -> None:
         self._file = token_file or os.environ.get(TOKEN_FILE_VARIABLE)
-        self._token = ""
+        self._token = HiddenToken("")
         self._session: Session | None = None
 
     def _read_token(self) -> str:
@@ -47,10 +48,10 @@ class StdioSessions:
 
     def current(self) -> Session:
         """Raise `Refusal` if a new token does not verify. The old one is then never used again."""
-        token = self._read_token()
+        token = HiddenToken(self._read_token())
         if self._session is None or token != self._token:
             self._session = None
-            self._session, self._token = Session(token, "stdio", long_lived=True), token
+            self._session, self._token = Session(token.text, "stdio", long_lived=True), token
         return self._session
 
 
