@@ -21,6 +21,9 @@ _SHORTEST_LIFE, _USUAL_LIFE, _LONGEST_LIFE = 30, 300, 3600
 _STALE_GRACE = 3600
 _REFETCH_PAUSE = 30
 _PAUSE_WITHOUT_KEYS = 1
+# For the call that finds its key due. A healthy issuer answers in this time, so a key that was
+# withdrawn while the worker was idle is refused; a slow issuer holds the call no longer.
+_BRIEF_WAIT = 0.5
 # With no keys every call is refused, so after a blip the next request may try again at once.
 _FAILURES_BEFORE_PAUSING = 3
 
@@ -104,6 +107,14 @@ class KeySet:
             if not known:
                 under_way.wait()
             return
+        fetcher = threading.Thread(target=self._fetch_for_all, args=[kid, finished], daemon=True)
+        try:
+            fetcher.start()
+        except RuntimeError:  # The process can have no more threads.
+            fetcher.run()
+        finished.wait(_BRIEF_WAIT if known else None)
+
+    def _fetch_for_all(self, kid: str, finished: threading.Event) -> None:
         try:
             self._fetch(kid)
         finally:
