@@ -295,3 +295,49 @@ def test_the_admin_shows_how_far_the_log_is_sealed(request, admin_client):
     assert "Sealed up to event 70" in Page(admin_client, LOG).text
     with pytest.raises(AppendOnlyError):
         Seal.objects.all().delete()
+
+
+@pytest.mark.parametrize("forgery", ["pruned_through = 1", "last_id = 75", "last_id = 1000000"])
+def test_seal_does_not_sign_what_a_forged_checkpoint_says(kept, forgery):
+    """Or the forger could put the old checkpoint back, and keep a signed prune or a gap."""
+    logged(id=80)
+    sql(f"UPDATE {SEALS} SET {forgery} WHERE number = 3")
+    assert "newest checkpoint, 3, was altered" in faults("seal")
+    assert Seal.objects.count() == 3
+
+
+def test_a_cut_tail_that_was_sealed_again_needs_the_earlier_lines(kept):
+    sql(f"DELETE FROM {SEALS} WHERE number = 3")
+    sql(f"UPDATE {EVENTS} SET sub = 'x' WHERE id = 70")
+    kept.write_text(kept.read_text() + audit("seal"))
+    assert "checkpoint 3 (events 61 to 70) differs" in faults("verify", "--checkpoint", kept)
+
+
+@pytest.mark.parametrize("format", ["json", "jsonl", "xml"])
+def test_seals_survive_dumpdata_flush_and_loaddata(transactional_db, kept, tmp_path, format):
+    dump = tmp_path / f"dump.{format}"
+    call_command("dumpdata", "subactid_mcp", format=format, output=dump)
+    call_command("flush", interactive=False)
+    assert not AuditEvent.objects.exists() and not Seal.objects.exists()
+    call_command("loaddata", dump)
+    assert audit("verify", "--checkpoint", kept).startswith("7 sealed")
+
+
+@pytest.mark.parametrize("fold", [0, 1])
+def test_without_use_tz_the_hour_that_repeats_raises_no_alarm(settings, monkeypatch, fold):
+    settings.USE_TZ, settings.TIME_ZONE = False, "Europe/Warsaw"
+    now = dt.datetime(2020, 10, 25, 2, 30, fold=fold)
+    logged(at=now)
+    with monkeypatch.context() as then:
+        then.setattr("django.utils.timezone.now", lambda: now)
+        audit("seal")
+    assert audit("verify").startswith("1 sealed")
+    audit("prune", "--older-than", 1)
+    assert audit("verify").startswith("0 sealed")
+
+
+def test_a_torn_line_in_the_archive_swallows_no_row(kept, tmp_path):
+    (archive := tmp_path / "archive.jsonl").write_text('{"id":1')
+    audit("prune", "--older-than", 30, "--archive", archive)
+    _torn, *lines = archive.read_text().splitlines()
+    assert [json.loads(line)["id"] for line in lines] == [10, 20, 30, 40, 50, 60]

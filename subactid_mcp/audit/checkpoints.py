@@ -46,7 +46,12 @@ def key_id(key: str) -> str:
 
 
 def exact_time(at: datetime) -> str:
-    return at.astimezone(UTC).isoformat(timespec="microseconds")
+    # Without USE_TZ, the database forgets which of two equal clock times was meant.
+    return (
+        at.replace(fold=0 if at.tzinfo is None else at.fold)
+        .astimezone(UTC)
+        .isoformat(timespec="microseconds")
+    )
 
 
 def _body(seal: Seal) -> dict[str, Any]:

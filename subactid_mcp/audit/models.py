@@ -1,4 +1,5 @@
-from typing import Any, ClassVar, NoReturn
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from django.db import models
 from django.db.models import Q
@@ -7,6 +8,11 @@ from django.utils.translation import gettext_lazy as _
 
 from subactid_mcp.audit.events import MAX_TEXT
 from subactid_mcp.database import OwnManager, OwnModel
+
+if TYPE_CHECKING:
+    _TimeField = models.DateTimeField[Any, Any]
+else:
+    _TimeField = models.DateTimeField
 
 
 class AppendOnlyError(TypeError):
@@ -53,6 +59,21 @@ class AppendOnlyModel(OwnModel):
         raise AppendOnlyError
 
 
+class ExactTimeField(_TimeField):
+    """Keeps its microseconds in `dumpdata`'s JSON, or the copy would not match its seals."""
+
+    def value_from_object(self, obj: models.Model) -> Any:
+        at: datetime | None = getattr(obj, self.attname)
+        return at and at.isoformat()
+
+    def value_to_string(self, obj: models.Model) -> str:
+        return self.value_from_object(obj) or ""
+
+    def deconstruct(self) -> Any:
+        name, _path, args, options = super().deconstruct()
+        return name, "django.db.models.DateTimeField", args, options
+
+
 def _text(label: Any) -> "models.CharField[str, str]":
     return models.CharField(label, max_length=MAX_TEXT, blank=True)
 
@@ -69,7 +90,7 @@ NOT_A_CALL = ~Q(event="tool.call")
 
 class AuditEvent(AppendOnlyModel):
     event = models.CharField(_("event"), max_length=32)
-    at = models.DateTimeField(_("time"), default=timezone.now)
+    at = ExactTimeField(_("time"), default=timezone.now)
     tool = _text(_("tool"))
     route = _text(_("route"))
     decision = models.CharField(_("decision"), max_length=8, blank=True)
@@ -117,8 +138,8 @@ class Seal(AppendOnlyModel):
     rows = models.PositiveIntegerField()
     digest = models.CharField(max_length=64)
     columns = models.JSONField()
-    newest_at = models.DateTimeField(null=True)
-    sealed_at = models.DateTimeField()
+    newest_at = ExactTimeField(null=True)
+    sealed_at = ExactTimeField()
     #: The events of every checkpoint up to this number have been pruned.
     pruned_through = models.BigIntegerField()
     previous = models.CharField(max_length=64, blank=True)

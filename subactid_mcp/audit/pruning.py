@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from datetime import datetime
-from typing import TextIO
+from typing import BinaryIO
 
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
@@ -38,15 +38,19 @@ def due(cutoff: datetime) -> Iterator[list[Seal]]:
         yield batch
 
 
-def archive(batch: list[Seal], file: TextIO) -> None:
+def archive(batch: list[Seal], file: BinaryIO) -> None:
     """Times keep their microseconds, so that the rows still match their checkpoints."""
+    if file.seek(0, os.SEEK_END):
+        file.seek(-1, os.SEEK_END)
+        # A full disk can leave half a line, which would swallow the next row.
+        if file.read(1) != b"\n":
+            file.write(b"\n")
     columns = checkpoints.all_columns()
     rows = checkpoints.rows_in(batch[0].after_id, batch[-1].last_id)
     for values in checkpoints.batches_of(rows, *columns):
         for row in (dict(zip(["id", *columns], each, strict=True)) for each in values):
-            file.write(
-                jsontext.encode_ascii({**row, "at": checkpoints.exact_time(row["at"])}) + "\n"
-            )
+            line = jsontext.encode_ascii({**row, "at": checkpoints.exact_time(row["at"])})
+            file.write(f"{line}\n".encode())
     file.flush()
     os.fsync(file.fileno())
 
@@ -54,7 +58,8 @@ def archive(batch: list[Seal], file: TextIO) -> None:
 def remove(batch: list[Seal], *, by: str) -> Seal:
     """Delete the ranges, and return the signed checkpoint that says so."""
     while True:
-        before = sealing.latest()
+        if (before := sealing.trusted_latest()) is None:
+            raise AuditError("The checkpoints were removed meanwhile.")
         try:
             return _remove(batch, before, by)
         except IntegrityError:  # A sealer took the number.
@@ -62,10 +67,8 @@ def remove(batch: list[Seal], *, by: str) -> Seal:
                 raise
 
 
-def _remove(batch: list[Seal], before: Seal | None, by: str) -> Seal:
+def _remove(batch: list[Seal], before: Seal, by: str) -> Seal:
     first, last, expected = batch[0], batch[-1], sum(seal.rows for seal in batch)
-    if before is None or checkpoints.fault_in(checkpoints.as_line(before)):
-        raise AuditError("The newest checkpoint cannot be trusted. Run mcp_audit verify.")
     with transaction.atomic(using=get_config().database):
         rows: QuerySet[AuditEvent] = checkpoints.rows_in(first.after_id, last.last_id)
         # Past the append-only queryset, whose own delete refuses.

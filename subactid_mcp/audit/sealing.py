@@ -48,6 +48,14 @@ def latest() -> Seal | None:
     return seal
 
 
+def trusted_latest() -> Seal | None:
+    """The next checkpoint signs what this one says, so it would make a forgery good."""
+    seal = latest()
+    if seal and (fault := checkpoints.fault_in(checkpoints.as_line(seal))):
+        raise AuditError(f"The newest checkpoint, {seal.number}, {fault}. Run mcp_audit verify.")
+    return seal
+
+
 def append(before: Seal | None, last_id: int, pruned_through: int | None = None) -> Seal:
     """Seal the rows after `before`. Raise `IntegrityError` if another process just did."""
     after_id, columns = before.last_id if before else None, checkpoints.all_columns()
@@ -73,7 +81,7 @@ def seal() -> Iterator[Seal]:
     checkpoints.keys()
     if (end := _settled_id()) is None:
         return
-    while (before := latest()) is None or before.last_id < end:
+    while (before := trusted_latest()) is None or before.last_id < end:
         ids = checkpoints.rows_in(before.last_id if before else None, end).values_list(
             "id", flat=True
         )

@@ -125,7 +125,7 @@ class Command(BaseCommand):
             advance = stack.enter_context(counting(self.stderr, "Checked" if dry_run else "Pruned"))
             file = None
             if archive is not None and not dry_run:
-                file = stack.enter_context(open(archive, "a", encoding="ascii", opener=_private))
+                file = stack.enter_context(open(archive, "a+b", opener=_private))
             for batch in pruning.due(timezone.now() - timedelta(days=days)):
                 if file:
                     pruning.archive(batch, file)
