@@ -26,6 +26,7 @@ env.read_env(_env_file())
 SUBACTID_MCP: dict[str, Any] = {
     "ISSUER": env.str("SUBACTID_ISSUER"),
     "AUDIENCE": env.str("SUBACTID_AUDIENCE"),
+    "AUDIT_KEYS": env.list("SUBACTID_AUDIT_KEYS", default=[]),
 }
 if _user_field := env.str("SUBACTID_USER_FIELD", default=""):
     SUBACTID_MCP["USER_RESOLVER"] = ByField(_user_field)
