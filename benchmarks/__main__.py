@@ -1,25 +1,21 @@
 """Time a guarded tools/call beside other Python MCP servers, and print a Markdown table."""
 
 import argparse
-import os
-import shutil
-import signal
 import sys
 
-import psycopg
-
-from benchmarks.conditions import BenchmarkError, Conditions
+from benchmarks.conditions import (
+    Conditions,
+    find_cores,
+    find_postgres,
+    positive_integer,
+    usual_threads,
+)
 from benchmarks.contenders import CONTENDERS, Contender
 from benchmarks.measure import Measurement, measure
+from benchmarks.output import print_report
 from benchmarks.report import report
 from benchmarks.workload import AUDIENCE
 from subactid_mcp.testing import ControlPlane
-
-
-def positive_integer(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be a whole number, 1 or more, not {text!r}")
-    return int(text)
 
 
 def parse_arguments() -> tuple[list[Contender], Conditions]:
@@ -34,29 +30,28 @@ def parse_arguments() -> tuple[list[Contender], Conditions]:
     add("--seconds", type=positive_integer, default=10, help="of each measurement (10)")
     add("--rounds", type=positive_integer, default=3, help="measurements of each contender (3)")
     add("--threads", type=positive_integer, help="for Django (1 on SQLite, 4 on PostgreSQL)")
+    add("--workers", type=positive_integer, default=1, help="of each server, a core each (1)")
+    add(
+        "--calls",
+        type=positive_integer,
+        default=1,
+        help="keep loading each server until it has answered this many, to watch its memory",
+    )
     add("--fresh-tokens", action="store_true", help="send no token twice")
     add("--no-middleware", action="store_true", help="run Django with an empty MIDDLEWARE")
     options = parser.parse_args()
 
-    if not (shutil.which("wrk") and shutil.which("taskset")):
-        parser.error("needs Linux, with wrk and taskset on PATH (apt install wrk util-linux)")
-    cores = sorted(os.sched_getaffinity(0))
-    if len(cores) < 2:
-        parser.error("needs two cores: one for the server and one for wrk")
-    url = os.environ.get("DATABASE_URL", "")
-    postgres_url = url if url.startswith(("postgres://", "postgresql://")) else None
-    if url and not postgres_url and not url.startswith("sqlite:"):
-        parser.error("DATABASE_URL must start with postgres://, postgresql:// or sqlite:")
-
+    cores, postgres_url = find_cores(parser), find_postgres(parser)
     return [contender for contender in CONTENDERS if contender.key in options.only], Conditions(
         seconds=options.seconds,
         rounds=options.rounds,
-        threads=options.threads or (4 if postgres_url else 1),
+        threads=options.threads or usual_threads(postgres_url),
+        workers=options.workers,
+        least_calls=options.calls,
         fresh_tokens=options.fresh_tokens,
         middleware=not options.no_middleware,
         postgres_url=postgres_url,
-        server_core=cores[-1],
-        load_core=cores[0],
+        cores=cores,
     )
 
 
@@ -79,14 +74,7 @@ def run(contenders: list[Contender], conditions: Conditions) -> dict[Contender, 
 
 def main() -> None:
     contenders, conditions = parse_arguments()
-    # Stop the worker and drop its database when terminated, as on Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        print(report(run(contenders, conditions), conditions))
-    except (BenchmarkError, psycopg.Error) as error:
-        sys.exit(f"No figures. {error}")
-    except KeyboardInterrupt:
-        sys.exit("No figures. Interrupted.")
+    print_report(lambda: report(run(contenders, conditions), conditions))
 
 
 if __name__ == "__main__":

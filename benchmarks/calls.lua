@@ -1,6 +1,7 @@
--- Arguments: a file of tokens, the body, and a text that a right answer holds.
+-- Arguments: a file of requests, each ended by a NUL; the right status; "refused" or "served";
+-- and the texts that a right answer holds.
 -- Run with one thread: `done` reads that thread's counters.
-local requests, expected, thread = {}
+local requests, right_status, is_refusal, texts, thread = {}
 sent, pool, wrong, first_wrong = 0, 0, 0, ""
 
 function setup(only_thread)
@@ -8,11 +9,10 @@ function setup(only_thread)
 end
 
 function init(args)
-  expected = args[3]
-  for token in io.lines(args[1]) do
-    wrk.headers["Authorization"] = "Bearer " .. token
+  right_status, is_refusal, texts = tonumber(args[2]), args[3] == "refused", {unpack(args, 4)}
+  for each in io.open(args[1], "rb"):read("*a"):gmatch("%Z+") do
     pool = pool + 1
-    requests[pool] = wrk.format("POST", nil, nil, args[2])
+    requests[pool] = each
   end
 end
 
@@ -22,10 +22,10 @@ function request()
 end
 
 function response(status, headers, body)
-  local right = status == 200
-    and body:find('"structuredContent"', 1, true)
-    and body:find(expected, 1, true)
-    and not body:find('"isError":%s*true')
+  local right = status == right_status and (is_refusal or not body:find('"isError":%s*true'))
+  for _, text in ipairs(texts) do
+    right = right and body:find(text, 1, true)
+  end
   if not right then
     wrong = wrong + 1
     if wrong == 1 then first_wrong = status .. " " .. body:sub(1, 500) end

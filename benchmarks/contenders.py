@@ -10,7 +10,10 @@ class Contender:
     module: str
     """The URLconf of a Django contender, or the module that holds an ASGI `app`."""
     django: bool = True
+    asgi: bool = False
+    """Whether a Django contender runs on uvicorn."""
     apps: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
     guarded: bool = True
     tables: str | None = None
     """For one with policy and audit tables: the module with `allow_tool` and `count_rows`."""

@@ -1,4 +1,4 @@
-"""One contender's server process, pinned to a core."""
+"""One contender's server processes, pinned to their cores."""
 
 import os
 import signal
@@ -22,11 +22,30 @@ class Worker:
     port: int
     pid: int
 
-    def resident_bytes(self) -> int:
-        """Of the process that serves calls: granian also has an idle supervisor."""
+    def _processes(self) -> list[psutil.Process]:
         parent = psutil.Process(self.pid)
-        busiest = max([parent, *parent.children(recursive=True)], key=lambda p: p.cpu_times().user)
-        return int(busiest.memory_info().rss)
+        return [parent, *parent.children(recursive=True)]
+
+    def resident_bytes(self, workers: int) -> int:
+        """The mean of the processes that serve calls: a server may also have a supervisor."""
+        busiest = sorted(self._processes(), key=lambda p: p.cpu_times().user)[-workers:]
+        return sum(process.memory_info().rss for process in busiest) // workers
+
+    def wait_until_idle(self) -> None:
+        """Until it has finished the calls that wrk hung up on."""
+        processes, before = self._processes(), -1.0
+        for _ in range(300):
+            used = sum(sum(process.cpu_times()[:2]) for process in processes)
+            if used == before:
+                return
+            before = used
+            time.sleep(0.1)
+        raise BenchmarkError("the server is still busy, 30 s after the load")
+
+
+def pinned_python(conditions: Conditions) -> list[str]:
+    cores = ",".join(map(str, conditions.server_cores))
+    return ["taskset", "--cpu-list", cores, sys.executable, "-m"]
 
 
 @contextmanager
@@ -35,8 +54,9 @@ def serve(
 ) -> Iterator[Worker]:
     port = _free_port()
     command = [
-        *("taskset", "--cpu-list", str(conditions.server_core), sys.executable, "-m"),
+        *pinned_python(conditions),
         *_server_arguments(contender, conditions),
+        *("--workers", str(conditions.workers)),
         *("--host", "127.0.0.1", "--port", str(port), "--log-level", "warning", "--no-access-log"),
     ]
     with log.open("ab") as output:
@@ -55,10 +75,11 @@ def serve(
 
 
 def _server_arguments(contender: Contender, conditions: Conditions) -> list[str]:
-    if not contender.django:
-        return ["uvicorn", f"{contender.module}:app", "--loop", "uvloop", "--http", "httptools"]
+    if contender.asgi or not contender.django:
+        module = "benchmarks.servers.asgi" if contender.django else contender.module
+        return ["uvicorn", f"{module}:app", "--loop", "uvloop", "--http", "httptools"]
     return [
-        *("granian", "benchmarks.servers.wsgi:app", "--interface", "wsgi", "--workers", "1"),
+        *("granian", "benchmarks.servers.wsgi:app", "--interface", "wsgi"),
         *("--blocking-threads", str(conditions.threads)),
     ]
 

@@ -19,6 +19,7 @@ from benchmarks.conditions import BenchmarkError
 from subactid_mcp.audit.events import Event, identity, new_event
 from subactid_mcp.audit.writer import commit_row
 from subactid_mcp.models import AuditEvent, Scope, ToolPolicy
+from subactid_mcp.registry import registry
 
 _MOST_ROUNDS = 21
 _LEAST_ROUNDS = 3
@@ -35,6 +36,13 @@ def prepare(size: int) -> float:
     for name in TOOLS:
         ToolPolicy.objects.create(name=name).set_scopes([scope])
     return _seconds(lambda: fill(size))
+
+
+def count_calls(size: int) -> tuple[int, int]:
+    """The calls that policy decided, and those of them that today's policy allows."""
+    calls = AuditEvent.objects.filter(event="tool.call")
+    served = [name for name in TOOLS if registry.get("tool", name)]
+    return calls.count(), calls.filter(tool__in=served).count()
 
 
 def measure(size: int) -> Figures:

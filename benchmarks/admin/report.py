@@ -1,11 +1,12 @@
 """The Markdown tables."""
 
 import platform
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
 from benchmarks.conditions import BenchmarkError
+from benchmarks.output import across, table
 
 
 @dataclass
@@ -18,16 +19,6 @@ class Figures:
     other: dict[str, float] = field(default_factory=dict)
 
 
-def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [columns, ["---", *["---:"] * (len(columns) - 1)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _across(figures: Sequence[float]) -> list[str]:
-    cells = [f"{each:,.0f}" if each >= 100 else f"{each:.1f}" for each in figures]
-    return [*cells, f"{figures[-1] / figures[0]:.2f}x"]
-
-
 def _page_row(name: str, logs: Sequence[Figures]) -> list[str]:
     if len(counts := {log.rows[name] for log in logs}) > 1:
         raise BenchmarkError(f"{name} lists {counts} events at these sizes: not like for like.")
@@ -35,20 +26,20 @@ def _page_row(name: str, logs: Sequence[Figures]) -> list[str]:
     stock = ["", ""]
     if stock_ms := largest.stock_ms.get(name):
         stock = [f"{stock_ms:,.0f}", f"{stock_ms / largest.ours_ms[name]:.1f}x"]
-    ours = _across([log.ours_ms[name] for log in logs])
+    ours = across([log.ours_ms[name] for log in logs])
     return [name, "" if rows is None else str(rows), *ours, *stock]
 
 
 def report(results: Mapping[int, Figures], database: str) -> str:
     sizes, logs = [f"{size:,}" for size in results], list(results.values())
     columns = ["Page", "Rows", *(f"ms at {size}" for size in sizes), "Growth"]
-    pages = _table(
+    pages = table(
         [*columns, f"Stock ms at {sizes[-1]}", "Stock over ours"],
         (_page_row(name, logs) for name in logs[0].rows),
     )
-    other = _table(
+    other = table(
         ["Events in the log", *sizes, "Growth"],
-        ([name, *_across([log.other[name] for log in logs])] for name in logs[0].other),
+        ([name, *across([log.other[name] for log in logs])] for name in logs[0].other),
     )
     return (
         f"{pages}\n\n{other}\n\n"

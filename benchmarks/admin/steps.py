@@ -10,18 +10,22 @@ from typing import Any
 import django
 
 
+def environment(database_url: str) -> dict[str, str]:
+    return {
+        "DJANGO_SETTINGS_MODULE": "benchmarks.admin.settings",
+        "ENV_FILE": os.devnull,
+        "SUBACTID_ISSUER": "https://subactid.example",
+        "SUBACTID_AUDIENCE": "https://jira.internal",
+        "SECRET_KEY": secrets.token_urlsafe(50),
+        "ALLOWED_HOSTS": "testserver",
+        "DATABASE_URL": database_url,
+        "REQUIRE_HTTPS": "false",
+        "DEBUG": "false",
+    }
+
+
 def _run_step(step: str, size: int, database_url: str) -> Any:
-    os.environ.update(
-        DJANGO_SETTINGS_MODULE="benchmarks.admin.settings",
-        ENV_FILE=os.devnull,
-        SUBACTID_ISSUER="https://subactid.example",
-        SUBACTID_AUDIENCE="https://jira.internal",
-        SECRET_KEY=secrets.token_urlsafe(50),
-        ALLOWED_HOSTS="testserver",
-        DATABASE_URL=database_url,
-        REQUIRE_HTTPS="false",
-        DEBUG="false",
-    )
+    os.environ.update(environment(database_url))
     django.setup()
     return getattr(import_module("benchmarks.admin.measure"), step)(size)
 

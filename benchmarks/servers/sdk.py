@@ -23,23 +23,30 @@ class PyJWTVerifier:
         )
 
 
-server = MCPServer(
-    "bench",
-    token_verifier=PyJWTVerifier(),
-    auth=AuthSettings.model_validate(
-        {"issuer_url": peer_guard.ISSUER, "resource_server_url": None}
-    ),
-    log_level="WARNING",
-)
+def make_server() -> MCPServer:
+    auth = {"issuer_url": peer_guard.ISSUER, "resource_server_url": None}
+    return MCPServer(
+        "bench",
+        token_verifier=PyJWTVerifier(),
+        auth=AuthSettings.model_validate(auth),
+        log_level="WARNING",
+    )
+
+
+def check_scope() -> None:
+    token = get_access_token()
+    if not (token and token.claims and peer_guard.allow_call(token.claims)):
+        raise ToolError("insufficient_scope")
+
+
+server = make_server()
 
 
 # Async, because a sync tool would pay for a hop to a thread.
 @server.tool()
 async def search(query: str) -> Issue:
     """Find an issue."""
-    token = get_access_token()
-    if not (token and token.claims and peer_guard.allow_call(token.claims)):
-        raise ToolError("insufficient_scope")
+    check_scope()
     return find_issue(query)
 
 

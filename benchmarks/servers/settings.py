@@ -43,5 +43,12 @@ if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
         "transaction_mode": "IMMEDIATE",
         "timeout": 20,
     }
+if env.bool("BENCH_ASGI"):
+    # Each request has a new thread there, so a kept connection would never be used again.
+    DATABASES["default"]["CONN_MAX_AGE"] = 0
+    if DATABASES["default"]["ENGINE"] == "django.db.backends.postgresql":
+        DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"max_size": 10}
 
 SUBACTID_MCP = {"ISSUER": os.environ["BENCH_ISSUER"], "AUDIENCE": AUDIENCE}
+if "BENCH_USER_RESOLVER" in os.environ:
+    SUBACTID_MCP["USER_RESOLVER"] = os.environ["BENCH_USER_RESOLVER"]
