@@ -48,6 +48,8 @@ if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
 elif DATABASES["default"]["ENGINE"] == "django.db.backends.postgresql":
     # A pool, because under ASGI CONN_MAX_AGE leaves a connection behind for every request.
     _options["pool"] = {"min_size": 1, "max_size": env.int("DATABASE_POOL_SIZE", default=10)}
+    # Or a locked table would hold every call for as long as the lock lasts.
+    _options.setdefault("options", "-c lock_timeout=20s")
     DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
 
 if env.bool("REQUIRE_HTTPS", default=True):
