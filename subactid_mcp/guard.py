@@ -1,6 +1,5 @@
 """The only door to a handler: authenticate, decide, record, and only then run."""
 
-import contextlib
 import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -94,9 +93,11 @@ class Session:
             refusal.claims = self.caller.claims
             raise refuse_request(refusal, self._route) from None
         for entry in entries:
-            with contextlib.suppress(Refusal):
+            try:
                 decide(caller, rules.get(entry.name), entry, blocked=blocked)
-                usable.append(entry)
+            except Refusal:
+                continue
+            usable.append(entry)
         return usable
 
     def admit(

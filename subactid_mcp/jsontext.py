@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import secrets
+from itertools import chain
 from typing import Any, NoReturn
 
 from pydantic_core import PydanticSerializationError, to_json
@@ -19,12 +21,37 @@ def _refuse_constant(name: str) -> NoReturn:
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
 
+class Verbatim:
+    """JSON that is already encoded, which `encode` puts in as it is."""
+
+    __slots__ = ("json",)
+
+    def __init__(self, json: bytes) -> None:
+        self.json = json
+
+
+# Stands in for a `Verbatim` while the rest is encoded. No caller can know it.
+_PLACEHOLDER = secrets.token_hex(16)
+_ENCODED_PLACEHOLDER = to_json(_PLACEHOLDER)
+
+
 def encode(value: Any) -> bytes:
     """Return UTF-8. A lone surrogate, which UTF-8 cannot hold, is written as an escape."""
+    held: list[bytes] = []
+
+    def hold(part: Verbatim) -> str:
+        held.append(part.json)
+        return _PLACEHOLDER
+
     try:
-        return to_json(value)
+        text = to_json(value, fallback=hold)
     except PydanticSerializationError:
-        return json.dumps(value, separators=(",", ":")).encode()
+        held.clear()
+        text = json.dumps(value, separators=(",", ":"), default=hold).encode()
+    if not held:
+        return text
+    pieces = text.split(_ENCODED_PLACEHOLDER, len(held))
+    return b"".join(chain.from_iterable(zip(pieces, [*held, b""], strict=True)))
 
 
 def encode_ascii(value: Any) -> str:

@@ -60,8 +60,11 @@ class Permit:
         logger.error("%s failed (audit id %s).", name, self.event_id, exc_info=error)
         return HandlerFailed(f"{name} failed. Audit id: {self.event_id}.")
 
+    def records(self, outcome: str) -> bool:
+        return outcome != "ok" or self._high_risk
+
     def record_end(self, outcome: str, **more: str) -> None:
-        if outcome == "ok" and not self._high_risk:
+        if not self.records(outcome):
             return
         duration_ms = round((perf_counter() - self._started) * 1000)
         writer.record_outcome(

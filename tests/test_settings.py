@@ -113,8 +113,9 @@ def test_metadata_under_a_prefix_is_a_warning():
 
 def test_management_commands_load_neither_the_sdk_nor_the_testing_kit():
     code = (
-        "import sys, django.core.management as m; django = __import__('django'); django.setup();"
-        "m.call_command('check'); print({'mcp', 'subactid_mcp.testing'} & sys.modules.keys())"
+        "import sys, django, django.core.management as m; django.setup();"
+        "m.call_command('check');"
+        "print({'mcp', 'jwt', 'subactid_mcp.testing'} & sys.modules.keys())"
     )
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert output.endswith("set()\n")

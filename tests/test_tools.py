@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import datetime
 import enum
+import json
 import threading
 import uuid
 from decimal import Decimal
@@ -20,7 +21,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from subactid_mcp import Caller, ToolError, tool
 from subactid_mcp.registry import registry
 from subactid_mcp.testing import allow
-from tests.support import events
+from tests.support import call, events, post
 
 
 class Filter(BaseModel):
@@ -405,3 +406,12 @@ def test_a_tool_error_keeps_its_text_through_a_task_group(agent, allowed):
             group.create_task(refuse())
 
     assert agent.call("gather").text == "No."
+
+
+@pytest.mark.parametrize("id", [1, "\ud800"])
+def test_a_large_result_is_the_same_in_both_forms(agent, allowed, id):
+    rows = [{"text": f'"é\\{number}'} for number in range(500)]
+    allowed(tool_named("many", lambda: rows))
+    for reply in post(agent.token, [call("many", id), call("many", 2)]).json():
+        assert reply["result"]["structuredContent"] == {"result": rows}
+        assert json.loads(reply["result"]["content"][0]["text"]) == {"result": rows}

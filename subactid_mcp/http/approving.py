@@ -13,7 +13,6 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.clickjacking import xframe_options_deny
 from django.views.decorators.csrf import csrf_protect
 
-from subactid_mcp.authentication import TaskTokenAuthentication
 from subactid_mcp.policy import approvals
 from subactid_mcp.policy.models import Approval
 from subactid_mcp.registry import registry
@@ -41,12 +40,15 @@ def _may_settle(user: Any, approval: Approval) -> bool:
 @xframe_options_deny
 @csrf_protect
 def approval_page(request: HttpRequest, pk: UUID, **captured: object) -> HttpResponse:
+    # Imported here: the URLconf loads this module, even on a site without the auth app.
+    from django.contrib.auth.views import redirect_to_login
+
+    from subactid_mcp.authentication import TaskTokenAuthentication
+
     # Whatever a site's middleware makes of a task token, its holder is not the person.
     if TaskTokenAuthentication.claims(request):
         raise PermissionDenied
     if not request.user.is_authenticated:
-        from django.contrib.auth.views import redirect_to_login  # Needs the auth app.
-
         return redirect_to_login(request.get_full_path(), _login_url())
     approvals.sweep()
     approval = Approval.objects.filter(pk=pk).first()

@@ -1,57 +1,16 @@
-"""The MCP endpoint and its metadata, as Django views."""
+"""The MCP endpoint and its metadata. `urls` makes views of them."""
 
-import functools
-import logging
-from collections.abc import Callable
-
-from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.views.decorators.csrf import csrf_exempt
 
 from subactid_mcp.authentication import TaskTokenAuthentication, route_of
 from subactid_mcp.conf import get_config
-from subactid_mcp.guard import Session, refuse_request
+from subactid_mcp.guard import refuse_request
 from subactid_mcp.http import challenges, cors, locations
+from subactid_mcp.http.exchange import exchange
 from subactid_mcp.http.reading import UnreadableBody, read_body
-from subactid_mcp.http.responses import json_response
+from subactid_mcp.http.responses import http_error, json_response
 from subactid_mcp.refusals import Refusal
-from subactid_mcp.transactions import non_atomic
-
-logger = logging.getLogger("subactid_mcp")
-
-View = Callable[..., HttpResponseBase]
-
-_INVALID_REQUEST = -32600
-
-
-def _http_error(status: int, message: str, headers: dict[str, str] | None = None) -> HttpResponse:
-    error = {"code": _INVALID_REQUEST, "message": message}
-    return json_response(status, {"jsonrpc": "2.0", "id": None, "error": error}, headers)
-
-
-def _sessionless(view: View) -> View:
-    """Make a view that the site's cookies, logins, transactions and error pages do not touch."""
-
-    @functools.wraps(view)
-    def answer(request: HttpRequest, mount: str, **captured: object) -> HttpResponseBase:
-        try:
-            return view(request, mount)
-        except DisallowedHost:
-            return _http_error(400, "The Host header is not in ALLOWED_HOSTS.")
-        except Exception:
-            logger.exception("The MCP endpoint failed.")
-            return json_response(500, challenges.SERVER_ERROR)
-
-    answer.login_required = False  # type: ignore[attr-defined]
-    return non_atomic(csrf_exempt(answer))
-
-
-@functools.cache
-def _exchange() -> Callable[[HttpRequest, bytes, Session], HttpResponseBase]:
-    from subactid_mcp.http.exchange import exchange  # Loads the SDK.
-
-    return exchange
 
 
 def check_origin(request: HttpRequest) -> None:
@@ -60,7 +19,6 @@ def check_origin(request: HttpRequest) -> None:
         raise refuse_request(Refusal("origin_not_allowed"), route_of(request))
 
 
-@_sessionless
 def endpoint(request: HttpRequest, mount: str) -> HttpResponseBase:
     origin = request.META.get("HTTP_ORIGIN")
     try:
@@ -73,7 +31,7 @@ def endpoint(request: HttpRequest, mount: str) -> HttpResponseBase:
         response = cors.preflight(request, "POST, OPTIONS")
     else:
         # There is no standing stream and no session to end.
-        response = _http_error(405, "Send MCP messages with POST.", {"Allow": "POST, OPTIONS"})
+        response = http_error(405, "Send MCP messages with POST.", {"Allow": "POST, OPTIONS"})
     if origin is not None:
         cors.share(response, origin)
     return response
@@ -83,11 +41,11 @@ def _post(request: HttpRequest, mount: str) -> HttpResponseBase:
     try:
         session = TaskTokenAuthentication().open_session(request)
         body = read_body(request, get_config().max_body_bytes)
-        return _exchange()(request, body, session)
+        return exchange(request, body, session)
     except Refusal as refusal:
         return refused(request, mount, refusal)
     except UnreadableBody as error:
-        return _http_error(error.status, str(error))
+        return http_error(error.status, str(error))
 
 
 def refused(request: HttpRequest, mount: str, refusal: Refusal) -> HttpResponse:
@@ -95,7 +53,6 @@ def refused(request: HttpRequest, mount: str, refusal: Refusal) -> HttpResponse:
     return json_response(refusal.status, challenges.refusal_body(refusal), headers)
 
 
-@_sessionless
 def metadata(request: HttpRequest, mount: str) -> HttpResponseBase:
     """RFC 9728. It is public, so it leaves out the scopes, which would tell of the allowlist."""
     if request.method == "OPTIONS":
@@ -109,6 +66,6 @@ def metadata(request: HttpRequest, mount: str) -> HttpResponseBase:
         }
         response = json_response(200, document)
     else:
-        response = _http_error(405, "Fetch the metadata with GET.", {"Allow": "GET, HEAD, OPTIONS"})
+        response = http_error(405, "Fetch the metadata with GET.", {"Allow": "GET, HEAD, OPTIONS"})
     cors.share(response, "*")
     return response

@@ -86,10 +86,13 @@ class EventStream:
             item, self._next = self._next or self._items.get(timeout=KEEPALIVE_SECONDS), None
         except queue.Empty:
             return b": waiting\n\n"
-        self._ended = not isinstance(item, dict)
-        if isinstance(item, BaseException):
-            raise item
-        return b"event: message\ndata: %b\n\n" % jsontext.encode(item.body if self._ended else item)
+        # All that is waiting goes in one write.
+        items = [item, *(self._items.get() for _ in range(self._items.qsize()))]
+        if isinstance(last := items[-1], BaseException):
+            raise last
+        if isinstance(last, Reply):
+            self._ended, items[-1] = True, last.body
+        return b"".join(b"event: message\ndata: %b\n\n" % jsontext.encode(each) for each in items)
 
     def abandon(self) -> None:
         """Note that nobody is reading."""

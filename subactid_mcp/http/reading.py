@@ -1,5 +1,6 @@
 """The body and headers of a request to the endpoint."""
 
+import functools
 from collections.abc import Iterator, Mapping
 
 from django.core.handlers.asgi import ASGIRequest
@@ -40,6 +41,11 @@ def read_body(request: HttpRequest, limit: int) -> bytes:
     return body
 
 
+@functools.lru_cache(256)
+def _environ_key(name: str) -> str:
+    return "HTTP_" + name.upper().replace("-", "_")
+
+
 class McpHeaders(Mapping[str, str]):
     """The `Mcp-*` headers by lower-case name, without the copy that `request.headers` makes."""
 
@@ -47,7 +53,7 @@ class McpHeaders(Mapping[str, str]):
         self._environ = request.META
 
     def __getitem__(self, name: str) -> str:
-        value: str = self._environ["HTTP_" + name.upper().replace("-", "_")]
+        value: str = self._environ[_environ_key(name)]
         return value.strip(" \t")
 
     def __iter__(self) -> Iterator[str]:

@@ -4,7 +4,14 @@ from django.http import HttpResponse
 
 from subactid_mcp import jsontext
 
+_INVALID_REQUEST = -32600
+
 
 def json_response(status: int, body: Any, headers: dict[str, str] | None = None) -> HttpResponse:
     content = b"" if body is None else jsontext.encode(body)
     return HttpResponse(content, "application/json", status=status, headers=headers)
+
+
+def http_error(status: int, message: str, headers: dict[str, str] | None = None) -> HttpResponse:
+    error = {"code": _INVALID_REQUEST, "message": message}
+    return json_response(status, {"jsonrpc": "2.0", "id": None, "error": error}, headers)

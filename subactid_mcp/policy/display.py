@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 #: Stands for a default that a function makes, such as a new id.
@@ -18,7 +17,7 @@ _BLANK = re.compile(
 )
 
 
-def _fields(model: BaseModel) -> dict[str, Any]:
+def _fields(model: Any) -> dict[str, Any]:
     # Not model_dump(), which leaves out or rewrites whatever the model tells it to.
     made = {n for n, f in type(model).model_fields.items() if f.default_factory}
     unsent = made - model.model_fields_set
@@ -26,7 +25,9 @@ def _fields(model: BaseModel) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, BaseModel):
+    if isinstance(value, str):
+        return str.__str__(value)
+    if hasattr(type(value), "model_fields"):
         value = _fields(value)
     elif dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -2,6 +2,8 @@
 
 import math
 
+from django.db.models import Value
+
 from subactid_mcp import jsontext
 from subactid_mcp.database import Insert, Select, lock, own_connection
 from subactid_mcp.policy.decision import PERIODS, Rate
@@ -12,6 +14,9 @@ from subactid_mcp.tokens.caller import Caller
 _LATEST = Select(
     lambda key: RateUse.objects.filter(key=key).order_by("-number").values_list("number")[:1]
 )
+_TIME_OF = Select(
+    lambda key, number: RateUse.objects.filter(key=key, number=Value(number)).values_list("at")
+)
 _INSERT = Insert(RateUse)
 
 
@@ -21,10 +26,7 @@ def _key(caller: Caller, kind: str, name: str) -> str:
 
 def _next_number(key: str, rate: Rate, now: float) -> int:
     number = next((latest + 1 for (latest,) in _LATEST.fetch(key=key)), 1)
-    earlier = RateUse.objects.filter(key=key, number=number - rate.calls).values_list(
-        "at", flat=True
-    )
-    for at in earlier if number > rate.calls else ():
+    for (at,) in _TIME_OF.fetch(key=key, number=number - rate.calls) if number > rate.calls else ():
         if (wait := math.ceil(at + rate.seconds - now)) > 0:
             text = f"The limit is {rate}. Try again in {wait} second{'s' * (wait != 1)}."
             raise Refusal("rate_limited", text, retry_after=str(wait))

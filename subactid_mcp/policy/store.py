@@ -24,10 +24,13 @@ class Standing(NamedTuple):
     blocked: bool
 
 
-def _blocks(sub: str, task: str, now: str, **agents: str) -> QuerySet[Block, Any]:
+def _blocks(sub: str, task: str, **agents: str) -> QuerySet[Block, Any]:
     named = Q(kind="sub", value=sub) | Q(kind="task", value=task)
-    named |= Q(kind="agent", value__in=list(agents.values()))
-    return Block.objects.filter(named, Q(until=None) | Q(until__gt=Value(now))).order_by()
+    return Block.objects.filter(named | Q(kind="agent", value__in=list(agents.values()))).order_by()
+
+
+def _blocks_in_force(now: str, **who: str) -> QuerySet[Block, Any]:
+    return _blocks(**who).filter(Q(until=None) | Q(until__gt=Value(now))).values_list("id")[:1]
 
 
 def _policies(kind: str, name: str | None = None, **who: str) -> QuerySet[RequiredScope, Any]:
@@ -38,36 +41,34 @@ def _policies(kind: str, name: str | None = None, **who: str) -> QuerySet[Requir
 
 
 _POLICIES = Select(_policies)
-_BLOCKS = Select(lambda **who: _blocks(**who).values_list("id")[:1])
+_BLOCKS = Select(_blocks_in_force)
 
 
-def _fetch(query: Select, who: Event, **values: str) -> list[tuple[Any, ...]]:
+def _fetch(query: Select, who: Event, **values: Any) -> list[tuple[Any, ...]]:
     # As the log spells them, so that a block made from an event always matches.
     agents = {f"agent{depth}": link["sub"] for depth, link in enumerate(who["chain"])}
     try:
-        return query.fetch(
-            sub=who["sub"], task=who["task_id"], now=timezone.now(), **agents, **values
-        )
+        return query.fetch(sub=who["sub"], task=who["task_id"], **agents, **values)
     except Error as error:
         logger.error("The allowlist could not be read: %s", error)
         raise Refusal("policy_unavailable") from error
 
 
 def is_blocked(who: Event) -> bool:
-    return bool(_fetch(_BLOCKS, who))
+    return bool(_fetch(_BLOCKS, who, now=timezone.now()))
 
 
 def read_standing(who: Event, kind: str, name: str | None = None) -> Standing:
     """Return the enabled policies of a kind, all or the one named, and whether `who` is blocked."""
     rows = _fetch(_POLICIES, who, kind=kind, **({} if name is None else {"name": name}))
-    return _as_standing(tuple(rows)) if rows else Standing({}, is_blocked(who))
+    # The rows say only that some block names the caller. It may have ended.
+    return Standing(_as_rules(tuple(rows)), bool(not rows or rows[0][-1]) and is_blocked(who))
 
 
 @functools.lru_cache(256)
-def _as_standing(rows: tuple[tuple[Any, ...], ...]) -> Standing:
+def _as_rules(rows: tuple[tuple[Any, ...], ...]) -> Mapping[str, Rule]:
     """Keyed on the rows that were just read, so it can never be stale."""
     scopes: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
     for *policy, scope, _ in rows:
         scopes[tuple(policy)].append(scope)
-    rules = {name: rule_from(names, *columns) for (name, *columns), names in scopes.items()}
-    return Standing(rules, bool(rows[0][-1]))
+    return {name: rule_from(names, *columns) for (name, *columns), names in scopes.items()}

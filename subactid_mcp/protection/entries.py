@@ -1,5 +1,6 @@
 """An SDK server's handlers, as entries of the registry."""
 
+import functools
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
@@ -31,11 +32,15 @@ class SdkEntry(Entry):
         code = code if hasattr(code, "__qualname__") else type(code)
         self.source = f"{code.__module__}.{code.__qualname__}"
         self.input_schema = _input_schema(handler)
-        self.definition = self._define()
-        hints = self.definition.get("annotations", {})
-        self.only_reads = kind != "tool" or bool(hints.get("readOnlyHint"))
 
-    def _define(self) -> dict[str, Any]:
+    @functools.cached_property
+    def only_reads(self) -> bool:  # type: ignore[override]
+        return self.kind != "tool" or bool(
+            self.definition.get("annotations", {}).get("readOnlyHint")
+        )
+
+    @functools.cached_property
+    def definition(self) -> dict[str, Any]:  # type: ignore[override]
         is_template = isinstance(self.handler, ResourceTemplate)
         model = mcp_types.ResourceTemplate if is_template else _LISTED_AS[self.kind]
         fields = {name: getattr(self.handler, name, None) for name in model.model_fields}

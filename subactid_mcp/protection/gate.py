@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from subactid_mcp.authentication import TaskTokenAuthentication
 from subactid_mcp.guard import Session
-from subactid_mcp.http import cors, endpoint, locations
+from subactid_mcp.http import cors, endpoint, locations, views
 from subactid_mcp.protection.threads import on_thread
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.tokens.caller import Caller
@@ -34,11 +34,7 @@ class Passage:
 
 def principal(caller: Caller) -> AuthenticatedUser:
     """Name the owner of an SDK session or request state. A refreshed token is the same owner."""
-    agents, actor = [], caller.act
-    while actor:
-        agents.append(actor.sub)
-        actor = actor.act
-    owner = json.dumps([caller.task_id, *agents])
+    owner = json.dumps([caller.task_id, *caller.agents])
     return AuthenticatedUser(
         AccessToken(token="", client_id=owner, subject=caller.sub, scopes=sorted(caller.scopes))
     )
@@ -75,7 +71,7 @@ class Gate:
             return await send({"type": "websocket.close"})
         request = ASGIRequest(scope, io.BytesIO())
         if request.path_info.strip("/") == (locations.WELL_KNOWN + self._mount).strip("/"):
-            return await _for_asgi(endpoint.metadata(request, self._mount))(scope, receive, send)
+            return await _for_asgi(views.metadata(request, self._mount))(scope, receive, send)
         try:
             if "HTTP_ORIGIN" in request.META:
                 await on_thread(lambda: endpoint.check_origin(request))

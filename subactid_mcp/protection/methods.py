@@ -196,6 +196,7 @@ class Exchange:
             raise told from None
         finally:
             running.reset(previous)
-        with anyio.CancelScope(shield=True):
-            await on_thread(lambda: permit.record_end(outcome_of(result)))
+        if permit.records(outcome := outcome_of(result)):
+            with anyio.CancelScope(shield=True):
+                await on_thread(lambda: permit.record_end(outcome))
         return result

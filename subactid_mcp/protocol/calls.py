@@ -40,11 +40,11 @@ def _target(method: str, params: Mapping[str, Any]) -> _Target:
 def may_report(message: Any) -> bool:
     """Return whether an unchecked message is a call that might send notifications."""
     try:
-        entry = _target(message["method"], message["params"])[0]
-        if not (isinstance(entry, Entry) and entry.reports_progress):
-            return False
         meta = message["params"].get("_meta") or {}
-        return "progressToken" in meta or _log_level(meta) is not None
+        if "progressToken" not in meta and _log_level(meta) is None:
+            return False
+        entry = _target(message["method"], message["params"])[0]
+        return isinstance(entry, Entry) and entry.reports_progress
     except (KeyError, TypeError, AttributeError):
         return False
 
@@ -61,10 +61,10 @@ def _run(
     """Raise `Refusal` or `ToolError`, which each method words in its own way."""
     params, session = request.params, request.session
 
-    def sealed() -> SealedState:
-        return SealedState(session.caller, entry.kind, entry.name, arguments)
+    sealed: SealedState
 
     def helpers(wanted: type) -> object:
+        nonlocal sealed
         meta = params.get("_meta") or {}
         if wanted is HttpRequest:
             return session.request
@@ -72,7 +72,8 @@ def _run(
             return Progress(request.notify, meta.get("progressToken"), _log_level(meta))
         if not request.is_modern:
             return Dialog(None, {}, {})
-        state = sealed().open(text) if (text := params.get("requestState")) is not None else {}
+        sealed = SealedState(session.caller, entry.kind, entry.name, arguments)
+        state = sealed.open(text) if (text := params.get("requestState")) is not None else {}
         return Dialog(meta[CLIENT_CAPABILITIES_META_KEY], params.get("inputResponses") or {}, state)
 
     try:
@@ -85,7 +86,7 @@ def _run(
         return {
             "resultType": "input_required",
             "inputRequests": asking.requests,
-            "requestState": sealed().seal(asking.state),
+            "requestState": sealed.seal(asking.state),
         }
     except errors.MissingCapability as missing:
         text = f"This needs a client that supports {', '.join(missing.required)}."

@@ -1,5 +1,7 @@
 """From a message's bytes to its reply. Every decision is made from the body, never the headers."""
 
+import functools
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -28,6 +30,7 @@ _Headers = Mapping[str, str] | None
 _MakeRequest = Callable[[str, dict[str, Any]], Request]
 
 _BATCHING_VERSION = "2025-03-26"
+_MAX_REMEMBERED_BYTES = 1024
 _ACCEPTED = Reply(202)
 
 
@@ -150,10 +153,21 @@ def _check_params(method: str, request: Request) -> None:
     if method == "tools/call" and isinstance(params.get("arguments"), dict):
         # They may be large, and the handler's own schema checks them.
         params = {**params, "arguments": {}}
+    encoded = jsontext.encode(params)
+    find = _fault_in if len(encoded) <= _MAX_REMEMBERED_BYTES else _fault_in.__wrapped__
+    if fault := find(method, request.version, encoded):
+        where, problem = fault
+        status = 400 if request.is_modern and "_meta" in where else 200
+        text = f"Invalid {'.'.join(map(str, where))[:200]}: {problem}."
+        raise RpcError(INVALID_PARAMS, text, status=status)
+
+
+@functools.lru_cache(1024)
+def _fault_in(method: str, version: str, params: bytes) -> tuple[tuple[object, ...], str] | None:
+    """Remembered, because clients send the same params, but for the arguments, call after call."""
     try:
-        validate_client_request(method, request.version, params)
+        validate_client_request(method, version, json.loads(params))
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
-        problem = f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"
-        status = 400 if request.is_modern and "_meta" in first["loc"] else 200
-        raise RpcError(INVALID_PARAMS, f"Invalid {problem}.", status=status) from None
+        return first["loc"], first["msg"]
+    return None

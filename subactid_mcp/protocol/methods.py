@@ -8,11 +8,12 @@ from mcp_types import INVALID_PARAMS, SERVER_INFO_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from subactid_mcp import __version__
+from subactid_mcp.jsontext import Verbatim
 from subactid_mcp.protocol import calls
 from subactid_mcp.protocol.messages import LEGACY_VERSIONS, Request, RpcError
 from subactid_mcp.registry.entries import Result, registry
 
-PAGE_SIZE = 250
+PAGE_SIZE = 500
 
 _SERVER_INFO = {"name": "django-subactid-mcp", "version": __version__}
 _CAPABILITIES: Result = {
@@ -45,13 +46,14 @@ def _list(kind: str, key: str, request: Request) -> Result:
         after = base64.b64decode(request.params.get("cursor") or "", validate=True).decode()
     except ValueError:
         raise RpcError(INVALID_PARAMS, "Invalid cursor.") from None
-    candidates = [
-        entry
-        for name, entry in sorted(registry.served(kind).items())
-        if name > after and ("uriTemplate" in entry.definition) == (key == "resourceTemplates")
-    ]
+    served = registry.served(kind)
+    candidates = [served[name] for name in sorted(served) if name > after]
+    if kind == "resource":
+        wants_templates = key == "resourceTemplates"
+        candidates = [e for e in candidates if ("uriTemplate" in e.definition) == wants_templates]
     entries = request.session.visible(kind, candidates)
-    result: Result = {key: [entry.definition for entry in entries[:PAGE_SIZE]]}
+    definitions = b",".join(entry.encoded_definition for entry in entries[:PAGE_SIZE])
+    result: Result = {key: Verbatim(b"[%b]" % definitions)}
     if len(entries) > PAGE_SIZE:
         result["nextCursor"] = base64.b64encode(entries[PAGE_SIZE - 1].name.encode()).decode()
     return request.uncacheable(result)

@@ -47,9 +47,12 @@ class _Shape:
         self.types.update(*map(_types_of, arms))
         self.is_opaque = any(not arm.keys() & {"type", "enum", "const"} for arm in arms)
         self.is_numeric = bool(self.types & {"integer", "number"})
-        self.needs_reading = not self.is_opaque and (
-            self.is_numeric or bool(self.types & {"object", "array"})
-        )
+        #: The types of value that need no closer look here.
+        self.settled = {
+            kind
+            for kind, name in _JSON_TYPES.items()
+            if self.is_opaque or (name in self.types and kind not in (float, list, dict))
+        } | ({int} if self.is_numeric else set())
         for arm in () if self.is_opaque else arms:
             if "object" in _types_of(arm):
                 self.objects.append(_ObjectShape(arm, child))
@@ -100,18 +103,18 @@ def _arms(schema: Schema, root: Schema) -> Iterator[Schema]:
 
 
 def _tidy(value: Any, shape: _Shape, path: _Path, may_decode: bool) -> Any:
-    if not shape.needs_reading:
+    if type(value) in shape.settled or (type(value) is float and math.isfinite(value)):
         return value
-    if shape.is_numeric and type(value) is not int and _only_passes_for_a_number(value, shape):
+    if shape.is_numeric and _only_passes_for_a_number(value, shape):
         raise InvalidArguments([(path, "Input should be a finite number")])
-    if may_decode and isinstance(value, str) and "string" not in shape.types:
+    if may_decode and isinstance(value, str) and (shape.objects or shape.items):
         value, may_decode = _decoded(value, path), False
     if isinstance(value, dict) and shape.objects:
         return _tidy_object(value, shape.objects, path, may_decode)
     # A union of several array types is left to the validator.
     if isinstance(value, list) and len(shape.items) == 1:
         leading, rest = shape.leading_items, shape.items[0]
-        if leading or rest.needs_reading:
+        if leading or not rest.settled.issuperset(map(type, value)):
             return [
                 _tidy(item, leading[n] if n < len(leading) else rest, (*path, n), may_decode)
                 for n, item in enumerate(value)
@@ -143,17 +146,20 @@ def _tidy_object(
     value: Mapping[str, Any], choices: list[_ObjectShape], path: _Path, may_decode: bool
 ) -> dict[str, Any]:
     shape = choices[0] if len(choices) == 1 else min(choices, key=lambda c: c.misfit(value))
-    tidied = {}
+    tidied, properties, others = dict(value), shape.properties, shape.others
     for name, item in value.items():
-        inner = shape.properties.get(name, shape.others)
+        inner = properties.get(name, others)
         if inner is None:
             raise InvalidArguments(
                 ((*path, _shown(unknown)), _unknown_name(unknown, shape))
                 for unknown in value
                 if unknown not in shape.properties
             )
-        means_left_out = item is None and "null" not in inner.types and name in shape.properties
-        if not means_left_out or name in shape.required:
+        if type(item) in inner.settled:
+            continue
+        if item is None and name in properties and name not in shape.required:
+            del tidied[name]
+        else:
             tidied[name] = _tidy(item, inner, (*path, name), may_decode)
     return tidied
 

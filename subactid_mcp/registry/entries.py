@@ -43,6 +43,10 @@ class Entry(ABC):
     suggested_scope: str | None = None
 
     @functools.cached_property
+    def encoded_definition(self) -> bytes:
+        return jsontext.encode(self.definition)
+
+    @functools.cached_property
     def fingerprint(self) -> str:
         """Changes whenever anything that an agent is told about it does."""
         return jsontext.digest(self.definition)

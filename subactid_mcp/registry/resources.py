@@ -50,6 +50,8 @@ class Resource(Completable):
             raise UnusableHandler(f"its parameters must be the variables of {uri!r}")
         label, self.name = self.name, uri
         self.is_template = bool(variables)
+        # Up to whatever a client might percent-encode. It rules most templates out cheaply.
+        self.prefix = re.split(r"[^\w:/.-]", uri, maxsplit=1, flags=re.ASCII)[0]
         self.literal_length = len(_EXPRESSION.sub("", uri))
         self.define(
             name=label,
@@ -98,6 +100,7 @@ def find_resource(uri: str) -> tuple[Entry | Missing, Mapping[str, Any]]:
         for entry in served.values()
         if isinstance(entry, Resource)
         and entry.is_template
+        and uri.startswith(entry.prefix)
         and (variables := entry.match(uri)) is not None
     ]
     if not matches:

@@ -7,11 +7,15 @@ import pydantic_core
 from django.utils.functional import Promise
 from pydantic import TypeAdapter, ValidationError
 
+from subactid_mcp.jsontext import Verbatim
 from subactid_mcp.registry import content
 from subactid_mcp.registry.entries import Result
 from subactid_mcp.registry.errors import ErrorResult
 from subactid_mcp.registry.schemas import Schema, schema_of
 from subactid_mcp.registry.values import evaluated, serialisable, wire
+
+# Bytes above which splicing JSON in is quicker than encoding it again.
+_WORTH_REUSING = 2048
 
 
 def text_result(text: str, *, is_error: bool = False) -> Result:
@@ -19,10 +23,13 @@ def text_result(text: str, *, is_error: bool = False) -> Result:
 
 
 def data_result(structured: dict[str, Any]) -> Result:
-    text = pydantic_core.to_json(structured).decode()
-    if "NaN" in text or "Infinity" in text:
-        pydantic_core.from_json(text, allow_inf_nan=False)  # Raises, unless they are in strings.
-    return {**text_result(text), "structuredContent": structured}
+    document = pydantic_core.to_json(structured)
+    if b"NaN" in document or b"Infinity" in document:
+        pydantic_core.from_json(
+            document, allow_inf_nan=False
+        )  # Raises, unless they are in strings.
+    repeated = Verbatim(document) if len(document) > _WORTH_REUSING else structured
+    return {**text_result(document.decode()), "structuredContent": repeated}
 
 
 def _content_result(value: Any) -> Result:

@@ -44,6 +44,8 @@ def inlined(root: Schema) -> Schema:
     def expand(schema: Schema, open_names: tuple[str, ...]) -> Schema:
         # OpenAPI's discriminator points into $defs, and is not JSON Schema.
         schema = {key: value for key, value in schema.items() if key != "discriminator"}
+        if schema.get("minLength") == 0:
+            del schema["minLength"]
         name = schema.get("$ref", "").removeprefix("#/$defs/")
         if name not in definitions:
             return _with_children(schema, lambda child: expand(child, open_names))

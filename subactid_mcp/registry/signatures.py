@@ -6,11 +6,11 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError, WithJsonSchema
+from pydantic import Field, TypeAdapter, ValidationError, WithJsonSchema, with_config
 from pydantic.fields import FieldInfo
-from pydantic_core import PydanticSerializationError, to_json
 from typing_extensions import TypedDict
 
+from subactid_mcp import jsontext
 from subactid_mcp.registry.arguments import ArgumentReader
 from subactid_mcp.registry.dialog import Dialog
 from subactid_mcp.registry.errors import InvalidArguments, UnusableHandler
@@ -64,19 +64,22 @@ class Parameters:
     """Named type hints: their schema, and the validation of arguments against them."""
 
     def __init__(self, hints: Mapping[str, Any]) -> None:
-        adapter = TypeAdapter(TypedDict("Arguments", hints))  # type: ignore[operator]
+        arguments = TypedDict("Arguments", hints)  # type: ignore[misc]
+        # Any bound on text has pydantic read it, and so refuse a lone surrogate by name.
+        adapter = TypeAdapter(with_config(str_min_length=0)(arguments))
         self.schema = closed(schema_of(adapter, "validation"))
         self._validator = adapter.validator
+        self._is_strict = "'strict': True" in repr(adapter.core_schema)
         self._reader = ArgumentReader(self.schema)
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        tidied = self._reader.read(arguments)
         try:
-            # As JSON, so that a strict model takes a date as text. Extra names are forbidden
-            # again: in a union, pydantic may pick another member than the reader did.
-            document = to_json(self._reader.read(arguments))
-            values: dict[str, Any] = self._validator.validate_json(document, extra="forbid")
-        except PydanticSerializationError:
-            raise InvalidArguments([((), "text must be valid Unicode")]) from None
+            # Extra names are forbidden again: in a union, pydantic may pick another member than
+            # the reader did. A strict model takes a date as text only from JSON.
+            if self._is_strict:
+                return dict(self._validator.validate_json(jsontext.encode(tidied), extra="forbid"))
+            values: dict[str, Any] = self._validator.validate_python(tidied, extra="forbid")
         except ValidationError as error:
             problems = error.errors(include_url=False, include_context=False, include_input=False)
             raise InvalidArguments((each["loc"], each["msg"]) for each in problems) from None

@@ -1,5 +1,6 @@
 """JSON over HTTP with the control plane, bounded in time and size."""
 
+import functools
 import http.client
 import json
 import re
@@ -59,7 +60,9 @@ class JsonClient:
         retry_after = status = None
         try:
             with within(self._timeout_ms / 1000) as call:
-                prepared = requests.Request(method, url, _HEADERS, data=form, auth=auth).prepare()
+                prepared = _bare_request(method, url).copy()
+                prepared.prepare_body(form, None)
+                prepared = auth(prepared) if auth else prepared
                 with self._send(prepared, call) as response:
                     retry_after = _whole_seconds(response.headers.get("Retry-After", ""))
                     body = _read_body(response)
@@ -88,6 +91,11 @@ class JsonClient:
                 # so they are safe to repeat, until one fails on a new connection.
                 if call.opened_connection:
                     raise
+
+
+@functools.lru_cache(16)
+def _bare_request(method: str, url: str) -> requests.PreparedRequest:
+    return requests.Request(method, url, _HEADERS).prepare()
 
 
 def _read_body(response: requests.Response) -> bytes:

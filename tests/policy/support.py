@@ -25,4 +25,5 @@ def redeploy(name, description):
     """Make a registered tool's description change, as a deploy would."""
     entry = registry.get("tool", name)
     entry.definition = {**entry.definition, "description": description}
-    vars(entry).pop("fingerprint", None)
+    for derived in ("fingerprint", "encoded_definition"):
+        vars(entry).pop(derived, None)
