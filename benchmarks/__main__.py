@@ -29,7 +29,7 @@ def parse_arguments() -> tuple[list[Contender], Conditions]:
     add("--only", nargs="+", choices=keys, default=keys, metavar="NAME", help=" ".join(keys))
     add("--seconds", type=positive_integer, default=10, help="of each measurement (10)")
     add("--rounds", type=positive_integer, default=3, help="measurements of each contender (3)")
-    add("--threads", type=positive_integer, help="for Django (1 on SQLite, 4 on PostgreSQL)")
+    add("--threads", type=positive_integer, help="for Django (1 on SQLite, 8 on PostgreSQL)")
     add("--workers", type=positive_integer, default=1, help="of each server, a core each (1)")
     add(
         "--calls",

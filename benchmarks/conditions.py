@@ -45,7 +45,7 @@ def database_title(postgres_url: str | None) -> str:
 
 
 def usual_threads(postgres_url: str | None) -> int:
-    return 4 if postgres_url else 1
+    return 8 if postgres_url else 1
 
 
 def positive_integer(text: str) -> int:

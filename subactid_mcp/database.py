@@ -76,18 +76,17 @@ def _for_sqlite(sql: str) -> str:
     return sql % (("?",) * sql.count("%s"))
 
 
-def _execute(connection: BaseDatabaseWrapper, sql: str, params: list[Any]) -> tuple[Any, Any]:
-    """Run one statement, and return its rows (if it has any) and the driver's last row id."""
-    watched = connection.execute_wrappers or connection.queries_logged
+def _execute(connection: BaseDatabaseWrapper, sql: str, params: list[Any]) -> Any:
+    """Run one statement, and return the cursor that holds its result."""
+    connection.close_if_health_check_failed()
     driver = connection.connection
-    if connection.vendor == "sqlite" and driver and connection.autocommit and not watched:
-        # Django's cursor rewrites the SQL each time, which takes longer than SQLite's own read.
-        with connection.wrap_database_errors:
-            result = driver.execute(_for_sqlite(sql), params)
-            return result.fetchall(), result.lastrowid
-    with connection.cursor() as cursor:
-        cursor.execute(sql, params)
-        return (cursor.fetchall(), None) if cursor.description else (None, cursor.lastrowid)
+    watched = connection.execute_wrappers or connection.queries_logged
+    if hasattr(driver, "execute") and connection.autocommit and not watched:
+        # Django's cursor costs more than SQLite's own read: it rewrites the SQL each time.
+        return driver.execute(_for_sqlite(sql) if connection.vendor == "sqlite" else sql, params)
+    cursor = connection.cursor()
+    cursor.execute(sql, params)
+    return cursor.cursor
 
 
 class Select:
@@ -112,7 +111,8 @@ class Select:
         if "now" in values:
             values["now"] = connection.ops.adapt_datetimefield_value(values["now"])
         params = [values[name] if name else fixed for name, fixed in params]
-        rows: list[tuple[Any, ...]] = _execute(connection, sql, params)[0]
+        with connection.wrap_database_errors:
+            rows: list[tuple[Any, ...]] = _execute(connection, sql, params).fetchall()
         return rows
 
 
@@ -147,5 +147,6 @@ class Insert:
             params[index] = connection.ops.adapt_datetimefield_value(params[index])
         for index in self._documents:
             params[index] = jsontext.encode_ascii(params[index])
-        rows, last_id = _execute(connection, sql, params)
-        return int(rows[0][0] if returning else last_id)
+        with connection.wrap_database_errors:
+            cursor = _execute(connection, sql, params)
+            return int(cursor.fetchone()[0] if returning else cursor.lastrowid)

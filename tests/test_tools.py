@@ -361,6 +361,7 @@ class Booking(BaseModel):
         (Booking, {"day": "2026-01-02"}, {"day": "2026-01-02"}),
         (int, True, None),
         (list[float], [1, "inf"], None),
+        (list[Price], [{"amount": 1.5}, {"amount": True}], None),
         (Price, {"amount": "NaN"}, None),
         (Booking, {"day": 0}, None),
         (str, "\ud800", None),
@@ -415,3 +416,16 @@ def test_a_large_result_is_the_same_in_both_forms(agent, allowed, id):
     for reply in post(agent.token, [call("many", id), call("many", 2)]).json():
         assert reply["result"]["structuredContent"] == {"result": rows}
         assert json.loads(reply["result"]["content"][0]["text"]) == {"result": rows}
+
+
+@pytest.mark.parametrize(
+    ("odd", "outcome"),
+    [
+        ({"labels": '["a"]'}, ["a"]),
+        ({"labels": None}, []),
+        ({"lables": []}, "many.50.lables: unknown name"),
+    ],
+)
+def test_one_odd_record_in_a_long_list_is_still_seen(found, odd, outcome):
+    got = found(many=[{"owner": "ann", "labels": ["x"]}] * 50 + [odd])
+    assert outcome in got if isinstance(outcome, str) else got["many"][50]["labels"] == outcome

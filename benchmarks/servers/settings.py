@@ -43,11 +43,13 @@ if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
         "transaction_mode": "IMMEDIATE",
         "timeout": 20,
     }
+else:
+    DATABASES["default"]["OPTIONS"] = {"server_side_binding": True, "prepare_threshold": 5}
 if env.bool("BENCH_ASGI"):
     # Each request has a new thread there, so a kept connection would never be used again.
     DATABASES["default"]["CONN_MAX_AGE"] = 0
     if DATABASES["default"]["ENGINE"] == "django.db.backends.postgresql":
-        DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"max_size": 10}
+        DATABASES["default"]["OPTIONS"]["pool"] = {"max_size": 10}
 
 SUBACTID_MCP = {"ISSUER": os.environ["BENCH_ISSUER"], "AUDIENCE": AUDIENCE}
 if "BENCH_USER_RESOLVER" in os.environ:

@@ -102,6 +102,27 @@ def _arms(schema: Schema, root: Schema) -> Iterator[Schema]:
         yield schema
 
 
+def _are_settled(values: Collection[Any], shape: _Shape) -> bool:
+    """Return whether none of these needs mending or refusing.
+
+    It goes a column at a time, since a long list of records is slow to read one value at a time.
+    """
+    kinds = set(map(type, values)) - shape.settled
+    if kinds == {float}:
+        return all(math.isfinite(value) for value in values if type(value) is float)
+    if kinds == {list} and len(shape.items) == 1 and not shape.leading_items:
+        items = [item for value in values if type(value) is list for item in value]
+        return _are_settled(items, shape.items[0])
+    if kinds == {dict} and len(shape.objects) == 1:
+        records, known = [v for v in values if type(v) is dict], shape.objects[0].properties
+        names = set().union(*records)
+        return names <= known.keys() and all(
+            _are_settled([each[name] for each in records if name in each], known[name])
+            for name in names
+        )
+    return not kinds
+
+
 def _tidy(value: Any, shape: _Shape, path: _Path, may_decode: bool) -> Any:
     if type(value) in shape.settled or (type(value) is float and math.isfinite(value)):
         return value
@@ -114,7 +135,7 @@ def _tidy(value: Any, shape: _Shape, path: _Path, may_decode: bool) -> Any:
     # A union of several array types is left to the validator.
     if isinstance(value, list) and len(shape.items) == 1:
         leading, rest = shape.leading_items, shape.items[0]
-        if leading or not rest.settled.issuperset(map(type, value)):
+        if leading or not _are_settled(value, rest):
             return [
                 _tidy(item, leading[n] if n < len(leading) else rest, (*path, n), may_decode)
                 for n, item in enumerate(value)
