@@ -17,6 +17,8 @@ from subactid_mcp.conf import get_config
 
 M = TypeVar("M", bound=models.Model)
 
+_STOCK_ENGINES = ("django.db.backends.sqlite3", "django.db.backends.postgresql")
+
 
 def own_connection() -> BaseDatabaseWrapper:
     return connections[get_config().database]
@@ -80,9 +82,12 @@ def _execute(connection: BaseDatabaseWrapper, sql: str, params: list[Any]) -> An
     """Run one statement, and return the cursor that holds its result."""
     connection.close_if_health_check_failed()
     driver = connection.connection
-    watched = connection.execute_wrappers or connection.queries_logged
-    if hasattr(driver, "execute") and connection.autocommit and not watched:
-        # Django's cursor costs more than SQLite's own read: it rewrites the SQL each time.
+    # Django's cursor costs more than SQLite's own read. It is skipped only where it would add
+    # nothing: another backend may, for one, choose a tenant's schema there.
+    is_plain = connection.settings_dict["ENGINE"] in _STOCK_ENGINES and not (
+        connection.execute_wrappers or connection.queries_logged
+    )
+    if is_plain and connection.autocommit and hasattr(driver, "execute"):
         return driver.execute(_for_sqlite(sql) if connection.vendor == "sqlite" else sql, params)
     cursor = connection.cursor()
     cursor.execute(sql, params)

@@ -1,8 +1,9 @@
-"""`ATOMIC_REQUESTS`, taken off a view and put back around the part that is the site's."""
+"""What Django does around a view, for work that needs it in another place."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from django.core.signals import request_finished, request_started
 from django.db import connections, transaction
 
 T = TypeVar("T")
@@ -23,3 +24,12 @@ def atomic_like_a_view(handler: object, work: Callable[[], T]) -> T:
         if options["ATOMIC_REQUESTS"] and alias not in declined:
             work = transaction.atomic(using=alias)(work)
     return work()
+
+
+def as_a_request(work: Callable[[], T]) -> T:
+    """Connections are looked after, and this app's own tidying is done, on these signals."""
+    request_started.send(sender=None)
+    try:
+        return work()
+    finally:
+        request_finished.send(sender=None)

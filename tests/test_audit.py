@@ -7,6 +7,7 @@ import re
 import sys
 import time
 
+import anyio
 import pytest
 from django.contrib.auth.models import Group
 from django.db import connection, transaction
@@ -16,6 +17,7 @@ from subactid_mcp.audit import tally
 from subactid_mcp.audit.events import clean
 from subactid_mcp.audit.models import AppendOnlyError
 from subactid_mcp.models import AuditEvent
+from subactid_mcp.protection.threads import on_thread
 from subactid_mcp.testing import allow
 from tests.support import call, events, post
 
@@ -268,3 +270,12 @@ def test_the_model_is_append_only(db, change):
     with pytest.raises(AppendOnlyError):
         change(event)
     assert events("sub") == ["ann"]
+
+
+@committing
+def test_a_protected_servers_work_also_writes_the_counts(plane, minute_passes):
+    for _ in range(3):
+        post(None, {})
+    minute_passes()
+    anyio.run(on_thread, lambda: None)
+    assert events("count") == [1, 2]

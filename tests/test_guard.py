@@ -168,3 +168,12 @@ def test_a_sites_router_is_never_asked(settings, agent, runs):
     allow("echo", "read", "write")
     assert agent.call("echo").reason == "insufficient_scope"
     assert events("reason") == ["insufficient_scope"]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_another_backend_gets_to_make_each_cursor(agent, runs, monkeypatch):
+    """A multi-tenant backend chooses its schema there."""
+    made, make = [], connection._cursor
+    monkeypatch.setitem(connection.settings_dict, "ENGINE", "tenants.backend")
+    monkeypatch.setattr(connection, "_cursor", lambda *args: made.append(1) or make(*args))
+    assert (agent.call("echo").reason, len(made)) == (None, 2)

@@ -7,6 +7,7 @@ import enum
 import json
 import threading
 import uuid
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Optional
 
@@ -148,6 +149,7 @@ def callers(who: list[Caller]): ...
 def caller_or_text(who: Caller | str): ...
 def smuggled(box: Smuggler): ...
 def open_model(item: Open): ...
+def lazy(ids: Iterable[int]): ...
 def generator():
     yield
 
@@ -166,6 +168,7 @@ def generator():
         (caller_or_text, {}, "Caller comes from the token"),
         (smuggled, {}, "Caller comes from the token"),
         (open_model, {}, "Open allows extra names"),
+        (lazy, {}, "Take a list"),
         (generator, {}, "generator"),
         ("search", {}, "not a function"),
         (lambda: None, {"name": "a.b"}, "'a.b' must be 1 to 64"),
@@ -365,6 +368,7 @@ class Booking(BaseModel):
         (Price, {"amount": "NaN"}, None),
         (Booking, {"day": 0}, None),
         (str, "\ud800", None),
+        (Filter, {"owner": "\ud800"}, None),
     ],
 )
 def test_values_are_coerced_only_where_the_meaning_is_plain(agent, allowed, hint, sent, got):
@@ -429,3 +433,14 @@ def test_a_large_result_is_the_same_in_both_forms(agent, allowed, id):
 def test_one_odd_record_in_a_long_list_is_still_seen(found, odd, outcome):
     got = found(many=[{"owner": "ann", "labels": ["x"]}] * 50 + [odd])
     assert outcome in got if isinstance(outcome, str) else got["many"][50]["labels"] == outcome
+
+
+def test_text_in_a_union_is_read_as_json_reads_it(agent, allowed):
+    @allowed
+    def kind(when: datetime.date | str):
+        return type(when).__name__
+
+    assert [agent.call("kind", when=text).data for text in ("2026-01-02", "soon")] == [
+        "date",
+        "str",
+    ]

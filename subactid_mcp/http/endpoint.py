@@ -1,4 +1,4 @@
-"""The MCP endpoint and its metadata. `urls` makes views of them."""
+"""The MCP endpoint and its metadata. `views` makes views of them."""
 
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase

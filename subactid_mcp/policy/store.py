@@ -1,4 +1,4 @@
-"""Reads policy and blocks: one query, on every use, so that any committed change binds at once."""
+"""Reads policy and blocks: afresh on every use, so that any committed change binds at once."""
 
 import functools
 import logging

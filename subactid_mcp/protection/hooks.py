@@ -15,7 +15,7 @@ from subactid_mcp.protection.entries import Catalog
 from subactid_mcp.protection.gate import Gate
 from subactid_mcp.protection.middleware import GuardedChain, stdio_sessions
 from subactid_mcp.protection.running import running
-from subactid_mcp.protocol.stdio import StdioSessions
+from subactid_mcp.protocol.stdio_sessions import StdioSessions
 from subactid_mcp.registry import registry
 
 

@@ -19,7 +19,7 @@ from subactid_mcp.protection.running import running
 from subactid_mcp.protection.threads import on_thread
 from subactid_mcp.protocol.messages import RpcError
 from subactid_mcp.protocol.refused import request_error
-from subactid_mcp.protocol.stdio import StdioSessions
+from subactid_mcp.protocol.stdio_sessions import StdioSessions
 from subactid_mcp.refusals import Refusal
 
 logger = logging.getLogger("subactid_mcp")

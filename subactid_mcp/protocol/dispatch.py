@@ -154,7 +154,12 @@ def _check_params(method: str, request: Request) -> None:
         # They may be large, and the handler's own schema checks them.
         params = {**params, "arguments": {}}
     encoded = jsontext.encode(params)
-    find = _fault_in if len(encoded) <= _MAX_REMEMBERED_BYTES else _fault_in.__wrapped__
+    is_impersonal = not (params.get("arguments") or params.keys() - {"name", "arguments", "_meta"})
+    find = (
+        _fault_in
+        if is_impersonal and len(encoded) <= _MAX_REMEMBERED_BYTES
+        else _fault_in.__wrapped__
+    )
     if fault := find(method, request.version, encoded):
         where, problem = fault
         status = 400 if request.is_modern and "_meta" in where else 200

@@ -1,6 +1,7 @@
 """MCP over stdin and stdout: one message a line, answered in order."""
 
 import contextlib
+import functools
 import logging
 import os
 import sys
@@ -8,7 +9,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from django.core.signals import request_finished, request_started
 from mcp_types import DEFAULT_NEGOTIATED_VERSION, INTERNAL_ERROR, INVALID_REQUEST
 
 from subactid_mcp import jsontext
@@ -19,40 +19,9 @@ from subactid_mcp.protocol.messages import Reply, RpcError, notification
 from subactid_mcp.protocol.refused import request_error
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry.errors import ClientGone
-from subactid_mcp.secrecy import HiddenToken
+from subactid_mcp.transactions import as_a_request
 
 logger = logging.getLogger("subactid_mcp")
-
-TOKEN_VARIABLE = "SUBACTID_TOKEN"  # noqa: S105
-TOKEN_FILE_VARIABLE = "SUBACTID_TOKEN_FILE"  # noqa: S105
-
-
-class StdioSessions:
-    """Gives the session of the agent's current token, which a file lets it refresh."""
-
-    def __init__(self, token_file: str | None = None) -> None:
-        self._file = token_file or os.environ.get(TOKEN_FILE_VARIABLE)
-        self._token = HiddenToken("")
-        self._session: Session | None = None
-
-    def _read_token(self) -> str:
-        if not self._file:
-            return os.environ.get(TOKEN_VARIABLE, "").strip()
-        try:
-            return Path(self._file).read_text(encoding="utf-8-sig").strip()
-        except (OSError, UnicodeError) as error:
-            problem = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-            raise Refusal(
-                "missing_token", f"The token file could not be read: {problem}."
-            ) from None
-
-    def current(self) -> Session:
-        """Raise `Refusal` if a new token does not verify. The old one is then never used again."""
-        token = HiddenToken(self._read_token())
-        if self._session is None or token != self._token:
-            self._session = None
-            self._session, self._token = Session(token.text, "stdio", long_lived=True), token
-        return self._session
 
 
 @contextlib.contextmanager
@@ -98,12 +67,10 @@ class StdioServer:
                 text = f"The line is longer than the limit of {limit} bytes (MAX_BODY_BYTES)."
                 self._send(RpcError(INVALID_REQUEST, text).reply().body)
             elif line.strip():
-                # So that Django looks after its connections as it does between views.
-                request_started.send(sender=type(self))
-                try:
-                    self._send(self._answer(line).body)
-                finally:
-                    request_finished.send(sender=type(self))
+                as_a_request(functools.partial(self._serve_line, line))
+
+    def _serve_line(self, line: bytes) -> None:
+        self._send(self._answer(line).body)
 
     def _answer(self, line: bytes) -> Reply:
         try:

@@ -11,7 +11,7 @@ from subactid_mcp.jsontext import Verbatim
 from subactid_mcp.registry import content
 from subactid_mcp.registry.entries import Result
 from subactid_mcp.registry.errors import ErrorResult
-from subactid_mcp.registry.schemas import Schema, schema_of
+from subactid_mcp.registry.schemas import Schema, mentions, schema_of
 from subactid_mcp.registry.values import evaluated, serialisable, wire
 
 # Bytes above which splicing JSON in is quicker than encoding it again.
@@ -57,7 +57,7 @@ class Output:
         self._validator, self._serializer = adapter.validator, adapter.serializer
         # Anyone can put anything in a dataclass, and the validator takes an instance on trust.
         self._recheck: TypeAdapter[Any] | None = None
-        if "'type': 'dataclass'" in repr(adapter.core_schema):
+        if mentions(adapter, "dataclass"):
             self._recheck = TypeAdapter(tuple[hint], config={"revalidate_instances": "always"})
         self.schema: Schema | None = None
         self._wraps = False

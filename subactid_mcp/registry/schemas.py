@@ -44,8 +44,6 @@ def inlined(root: Schema) -> Schema:
     def expand(schema: Schema, open_names: tuple[str, ...]) -> Schema:
         # OpenAPI's discriminator points into $defs, and is not JSON Schema.
         schema = {key: value for key, value in schema.items() if key != "discriminator"}
-        if schema.get("minLength") == 0:
-            del schema["minLength"]
         name = schema.get("$ref", "").removeprefix("#/$defs/")
         if name not in definitions:
             return _with_children(schema, lambda child: expand(child, open_names))
@@ -73,6 +71,11 @@ def closed(schema: Schema) -> Schema:
             "unnoticed. Give it a dict field for open-ended data"
         )
     return schema
+
+
+def mentions(adapter: TypeAdapter[Any], kind: str) -> bool:
+    """Return whether pydantic's own schema has a node of this kind, at any depth."""
+    return f"'type': '{kind}'" in repr(adapter.core_schema)
 
 
 def schema_of(adapter: TypeAdapter[Any], mode: JsonSchemaMode) -> Schema:

@@ -6,16 +6,16 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError, WithJsonSchema, with_config
+from pydantic import Field, TypeAdapter, ValidationError, WithJsonSchema
 from pydantic.fields import FieldInfo
+from pydantic_core import PydanticSerializationError, to_json
 from typing_extensions import TypedDict
 
-from subactid_mcp import jsontext
 from subactid_mcp.registry.arguments import ArgumentReader
 from subactid_mcp.registry.dialog import Dialog
 from subactid_mcp.registry.errors import InvalidArguments, UnusableHandler
 from subactid_mcp.registry.progress import Progress
-from subactid_mcp.registry.schemas import closed, schema_of
+from subactid_mcp.registry.schemas import closed, mentions, schema_of
 from subactid_mcp.tokens.caller import Caller
 
 if TYPE_CHECKING:
@@ -64,22 +64,23 @@ class Parameters:
     """Named type hints: their schema, and the validation of arguments against them."""
 
     def __init__(self, hints: Mapping[str, Any]) -> None:
-        arguments = TypedDict("Arguments", hints)  # type: ignore[misc]
-        # Any bound on text has pydantic read it, and so refuse a lone surrogate by name.
-        adapter = TypeAdapter(with_config(str_min_length=0)(arguments))
+        adapter = TypeAdapter(TypedDict("Arguments", hints))  # type: ignore[operator]
+        if mentions(adapter, "generator"):
+            raise UnusableHandler(
+                "an Iterable is validated only as it is read, and once. Take a list"
+            )
         self.schema = closed(schema_of(adapter, "validation"))
         self._validator = adapter.validator
-        self._is_strict = "'strict': True" in repr(adapter.core_schema)
         self._reader = ArgumentReader(self.schema)
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        tidied = self._reader.read(arguments)
         try:
-            # Extra names are forbidden again: in a union, pydantic may pick another member than
-            # the reader did. A strict model takes a date as text only from JSON.
-            if self._is_strict:
-                return dict(self._validator.validate_json(jsontext.encode(tidied), extra="forbid"))
-            values: dict[str, Any] = self._validator.validate_python(tidied, extra="forbid")
+            # As JSON, whose text pydantic reads as a date even in a union or a strict model. Extra
+            # names are forbidden again: it may pick another member of a union than the reader did.
+            document = to_json(self._reader.read(arguments))
+            values: dict[str, Any] = self._validator.validate_json(document, extra="forbid")
+        except PydanticSerializationError:
+            raise InvalidArguments([((), "text must be valid Unicode")]) from None
         except ValidationError as error:
             problems = error.errors(include_url=False, include_context=False, include_input=False)
             raise InvalidArguments((each["loc"], each["msg"]) for each in problems) from None

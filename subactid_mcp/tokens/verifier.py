@@ -51,9 +51,6 @@ class Verifier:
                 self._verified.popitem(last=False)
         return caller
 
-    def check_unexpired(self, caller: Caller) -> None:
-        claims.check_unexpired(caller.claims, self.config)
-
     def introspect(self, token: str, caller: Caller) -> None:
         self._introspector.check_active(token, caller)
 

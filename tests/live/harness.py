@@ -17,12 +17,15 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
 import pytest
 import requests
+
+from subactid_mcp.audit.events import format_time
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE = 60
@@ -133,7 +136,9 @@ class Site:
         return [{"id": row["pk"], **row["fields"]} for row in dumped]
 
     def audit_rows(self):
-        return self.rows("subactid_mcp.AuditEvent")
+        """With times as the log line has them."""
+        rows = self.rows("subactid_mcp.AuditEvent")
+        return [{**row, "at": format_time(datetime.fromisoformat(row["at"]))} for row in rows]
 
     @contextmanager
     def serve(self, server, *options):

@@ -17,7 +17,7 @@ from rest_framework.views import APIView
 
 from subactid_mcp import Caller
 from subactid_mcp.models import AuditEvent
-from subactid_mcp.protocol.stdio import TOKEN_VARIABLE, StdioSessions
+from subactid_mcp.protocol.stdio_sessions import TOKEN_VARIABLE, StdioSessions
 from subactid_mcp.tokens.http import JsonClient
 from subactid_mcp.tokens.keys import KeySet
 from subactid_mcp.views import GuardedViewMixin

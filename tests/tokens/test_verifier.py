@@ -17,11 +17,10 @@ def test_a_remembered_token_still_expires(plane, clock):
     verifier, token = get_verifier(), plane.mint(exp=clock.now + 10, jti="tok_1")
     caller = verifier.verify(token)
     clock.advance(69)
-    verifier.check_unexpired(caller)
     assert verifier.verify(token) is caller
     clock.advance(1)
-    for refused in refusal(verifier.verify, token), refusal(verifier.check_unexpired, caller):
-        assert (refused.reason, refused.claims["jti"]) == ("expired", "tok_1")
+    refused = refusal(verifier.verify, token)
+    assert (refused.reason, refused.claims["jti"]) == ("expired", "tok_1")
 
 
 def test_the_oldest_token_is_forgotten_and_refused_ones_take_no_room(plane, monkeypatch):

@@ -3,7 +3,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from subactid_mcp.protocol.stdio import TOKEN_VARIABLE, StdioServer, StdioSessions, private_streams
+from subactid_mcp.protocol.stdio import StdioServer, private_streams
+from subactid_mcp.protocol.stdio_sessions import TOKEN_VARIABLE, StdioSessions
 from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry.errors import ClientGone
 
