@@ -10,8 +10,10 @@ from django.utils import timezone
 from subactid_mcp import telemetry
 from subactid_mcp.audit import writer
 from subactid_mcp.audit.events import Event
+from subactid_mcp.refusals import Refusal
 from subactid_mcp.registry.entries import Bound, Result
 from subactid_mcp.registry.errors import HandlerFailed, Interruption, ToolError
+from subactid_mcp.transactions import NoTransaction
 
 logger = logging.getLogger("subactid_mcp")
 
@@ -47,6 +49,10 @@ class Permit:
         except (ToolError, Interruption) as ending:
             self.record_end(ending.outcome)
             raise
+        except NoTransaction as error:
+            logger.error("A handler's transaction could not begin: %s", error)
+            self.record_end("database_unavailable")
+            raise Refusal("database_unavailable") from None
         # One tool's sys.exit() must not end an ASGI server.
         except (Exception, SystemExit, CancelledError) as error:
             raise self.failed(error) from None

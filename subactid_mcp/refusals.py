@@ -40,6 +40,7 @@ REASONS: Mapping[str, Reason] = {
     "rate_limited": Reason(429, "It has been called too often."),
     "approval_required": Reason(403, "A person must approve this call."),
     "policy_unavailable": Reason(503, "The allowlist could not be read."),
+    "database_unavailable": Reason(503, "The site's database did not answer, so it did not run."),
     "audit_unavailable": Reason(503, "The call could not be recorded, so it did not run."),
 }
 

@@ -1,13 +1,18 @@
 """What Django does around a view, for work that needs it in another place."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from django.core.signals import request_finished, request_started
-from django.db import connections, transaction
+from django.db import Error, OperationalError, connections, transaction
 
 T = TypeVar("T")
 View = TypeVar("View", bound=Callable[..., Any])
+
+
+class NoTransaction(OperationalError):
+    """The site's transaction could not begin, so the work did not either."""
 
 
 def non_atomic(view: View) -> View:
@@ -20,10 +25,20 @@ def non_atomic(view: View) -> View:
 def atomic_like_a_view(handler: object, work: Callable[[], T]) -> T:
     """Do the work inside each `ATOMIC_REQUESTS` transaction that the handler has not declined."""
     declined = getattr(handler, "_non_atomic_requests", ())
-    for alias, options in connections.settings.items():
-        if options["ATOMIC_REQUESTS"] and alias not in declined:
-            work = transaction.atomic(using=alias)(work)
-    return work()
+    aliases = [
+        alias
+        for alias, options in connections.settings.items()
+        if options["ATOMIC_REQUESTS"] and alias not in declined
+    ]
+    if not aliases:
+        return work()
+    with ExitStack() as transactions:
+        try:
+            for alias in aliases:
+                transactions.enter_context(transaction.atomic(using=alias))
+        except Error as error:
+            raise NoTransaction(*error.args) from error
+        return work()
 
 
 def as_a_request(work: Callable[[], T]) -> T:

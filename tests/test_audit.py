@@ -10,7 +10,7 @@ import time
 import anyio
 import pytest
 from django.contrib.auth.models import Group
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 
 from subactid_mcp import ToolError
 from subactid_mcp.audit import tally
@@ -279,3 +279,15 @@ def test_a_protected_servers_work_also_writes_the_counts(plane, minute_passes):
     minute_passes()
     anyio.run(on_thread, lambda: None)
     assert events("count") == [1, 2]
+
+
+@committing
+def test_a_transaction_that_cannot_begin_is_a_503(agent, runs, atomic_requests, monkeypatch):
+    def locked(*args, **options):
+        raise OperationalError("database is locked")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(connection, "set_autocommit", locked)
+        result = agent.call("echo")
+    assert (result.status, result.reason, runs) == (503, "database_unavailable", [])
+    assert events("reason") == ["", "database_unavailable"]

@@ -48,6 +48,7 @@ EXPLANATIONS = {
     "rate_limited": _("This agent had used up the tool's rate limit for this person."),
     "approval_required": _("The call needs a person's approval, and had none."),
     "policy_unavailable": _("The allowlist could not be read from the database."),
+    "database_unavailable": _("The site's transaction could not begin, so the tool did not run."),
     "audit_unavailable": _("The call could not be recorded, so it did not run."),
     "invalid_arguments": _("The arguments did not fit, so nothing ran. The agent was told why."),
     "tool_error": _("The tool ran, and reported an error to the agent."),

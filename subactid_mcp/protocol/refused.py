@@ -15,7 +15,7 @@ from subactid_mcp.registry.results import text_result
 REFUSED = -31000
 _LEGACY_RESOURCE_NOT_FOUND = -32002
 # Our own faults, not verdicts on the call: the transport answers 503.
-_OUTAGES = ("audit_unavailable", "policy_unavailable", "user_unavailable")
+_OUTAGES = ("audit_unavailable", "policy_unavailable", "user_unavailable", "database_unavailable")
 
 
 def _text(refusal: Refusal, kind: str, name: str) -> str:

@@ -40,7 +40,8 @@ def killed_workers(trial):
 
 
 def broken_database(how, trial):
-    trial.excuses, trial.excused = {"503 audit_unavailable", "503 policy_unavailable"}, EVERY
+    trial.excuses = {f"503 {part}_unavailable" for part in ("audit", "policy", "database")}
+    trial.excused = EVERY
     trial.settling = 1.1 if how == "full" else 0
     trial.hold_under_load(getattr(trial.database, how)())
 
